@@ -1,0 +1,1 @@
+"""How stale can a cache get when things break, and does the database survive?"""

@@ -1,0 +1,1 @@
+"""The fault catalogue: each fault injects, confirms and heals."""

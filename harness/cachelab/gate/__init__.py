@@ -1,0 +1,1 @@
+"""Baselines, and comparisons between sets of runs."""

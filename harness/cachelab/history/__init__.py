@@ -1,0 +1,1 @@
+"""What a run records, and the folder that holds it."""

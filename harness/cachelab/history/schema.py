@@ -1,0 +1,98 @@
+"""The tables of a run. Every `_ns` time is on the host's monotonic clock."""
+
+from typing import Literal, NamedTuple
+
+ColumnType = Literal["text", "integer", "boolean"]
+
+
+class Table(NamedTuple):
+    """A table's name and columns, in the order that recorders give them."""
+
+    name: str
+    columns: dict[str, ColumnType]
+
+
+HISTORY = Table(
+    "history",
+    {
+        "op": "text",  # read, write or final
+        "key": "text",
+        "value": "text",  # null means absent
+        "start_ns": "integer",
+        "end_ns": "integer",
+        "outcome": "text",  # ok, fail or unknown
+        "region": "text",
+        "client": "text",
+        "source": "text",  # load, probe, sweep, or setup (seeding, warm-up, a fault's SQL)
+        "lost_ns": "integer",
+        "due_ns": "integer",  # when the schedule wanted it sent
+        "request": "integer",  # shared by the rows of one multi-get
+        "instance": "text",  # the app node that was asked
+        "tier": "text",  # what served a read, if the service says: cache, gutter or database
+        "error": "text",  # why the outcome is not ok
+    },
+)
+
+DATABASE_SAMPLES = Table(
+    "database_samples",
+    {
+        "time_ns": "integer",
+        "node": "text",
+        "region": "text",
+        "incarnation": "integer",  # changes whenever the server's counters start again
+        "reads": "integer",  # the service's finished read queries, cumulative per incarnation
+        "connections": "integer",  # the service's active or waiting backends
+        "primary": "boolean",
+        "serves_reads": "boolean",  # the region's read address leads here
+        "lsn": "integer",  # written on a primary, replayed on a standby
+    },
+)
+
+UNFINISHED_READS = Table(
+    "unfinished_reads",  # cancelled, failed or cut off by a kill: Postgres's counters miss these
+    {"time_ns": "integer", "node": "text", "region": "text"},
+)
+
+STATEMENTS = Table(
+    "statements",  # the service's read queries during the load
+    {"node": "text", "region": "text", "query": "text", "calls": "integer"},
+)
+
+COMMITS = Table(
+    "commits",  # row changes on the surviving timeline
+    {"time_ns": "integer", "key": "text", "value": "text", "lsn": "integer"},
+)
+
+CACHE_SAMPLES = Table(
+    "cache_samples",
+    {
+        "time_ns": "integer",
+        "node": "text",
+        "region": "text",
+        "incarnation": "integer",
+        "hits": "integer",  # cumulative per incarnation
+        "misses": "integer",
+        "primary": "boolean",
+    },
+)
+
+CACHE_EVENTS = Table(
+    "cache_events",  # keyspace notifications from every cache node, replicas too
+    {
+        "time_ns": "integer",
+        "node": "text",
+        "region": "text",
+        "event": "text",  # set, del, expired or evicted
+        "key": "text",  # the history's key, not the cache's
+    },
+)
+
+TABLES = (
+    HISTORY,
+    DATABASE_SAMPLES,
+    UNFINISHED_READS,
+    STATEMENTS,
+    COMMITS,
+    CACHE_SAMPLES,
+    CACHE_EVENTS,
+)

@@ -1,0 +1,1 @@
+"""Plan, start, inspect and tear down a lab."""

@@ -1,0 +1,1 @@
+"""How each kind of server is started and asked about."""

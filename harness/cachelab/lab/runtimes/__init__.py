@@ -1,0 +1,1 @@
+"""Where nodes run: containers or local processes."""

@@ -1,0 +1,1 @@
+"""The link shortener and invalidator that the shipped topologies test."""

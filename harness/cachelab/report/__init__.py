@@ -1,0 +1,1 @@
+"""A verdict as terminal text, HTML, JUnit or Markdown."""

@@ -1,0 +1,1 @@
+"""Topologies, workloads and scenarios: frozen models and their loading."""

@@ -1,0 +1,1 @@
+"""Load, probes, the sweep, and what is sampled beside them."""
