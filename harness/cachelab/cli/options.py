@@ -1,0 +1,45 @@
+"""Options that several commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+
+class RuntimeName(StrEnum):
+    """Where nodes run."""
+
+    DOCKER = "docker"
+    PROCESS = "process"
+
+
+RuntimeOption = Annotated[
+    RuntimeName | None,
+    Option("--runtime", help="Default: Docker if an engine answers.", envvar="CACHELAB_RUNTIME"),
+]
+LabOption = Annotated[str | None, Option("--lab", metavar="NAME", help="The lab to use.")]
+TopologyOption = Annotated[
+    str | None, Option("--topology", metavar="NAME", help="Replaces the scenario's topology.")
+]
+WorkloadOption = Annotated[
+    str | None, Option("--workload", metavar="NAME", help="Replaces the scenario's workload.")
+]
+KeepOption = Annotated[bool, Option("--keep", help="Leave the lab up.")]
+SetOption = Annotated[
+    list[str] | None,
+    Option("--set", metavar="PATH=VALUE", help="Change a topology setting, or workload.PATH."),
+]
+LimitOption = Annotated[
+    list[str] | None, Option("--limit", metavar="METRIC=MAX", help="Add or replace an invariant.")
+]
+SeedOption = Annotated[
+    int | None, Option("--seed", min=0, max=2**32 - 1, help="Fixes the keys and the schedule.")
+]
+DurationOption = Annotated[
+    str | None, Option("--duration", metavar="TIME", help="How long the load lasts, such as 30s.")
+]
+RateOption = Annotated[float | None, Option("--rate", help="Requests a second, over all regions.")]
+WorkersOption = Annotated[int, Option("--workers", min=1, max=64, help="Locust worker processes.")]
+OutOption = Annotated[Path | None, Option("--out", metavar="DIR", help="The run folder.")]
+JsonOption = Annotated[bool, Option("--json", help="Print the report alone, as JSON.")]
