@@ -1,0 +1,170 @@
+"""The runner's handle on the load generator, which is a Locust subprocess."""
+
+import itertools
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from typing import Any, Self
+
+from cachelab.errors import CachelabError, InputError, LabError
+from cachelab.history.manifest import SweepRecord
+from cachelab.traffic.channel import Channel
+from cachelab.traffic.job import Job
+
+# The generator bounds each step itself. These limits catch a generator that has hung.
+_SLACK_S = 90
+_SLACK_PER_KEY_S = 0.05
+_EXIT_S = 3
+_LOG_TAIL_LINES = 15
+
+
+class Traffic:
+    """Call in order: `read_once`, `preflight`, `seed`, `warm`, `start`, `wait`, `sweep`.
+
+    Each step's rows are on disk when it returns.
+    """
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._log_path = job.run_path / "logs" / "locust.log"
+        self._ids = itertools.count()
+        self._changed = threading.Condition()
+        self._results: dict[int, Any] = {}
+        self._failures: dict[int | None, CachelabError] = {}  # under None, the fatal one
+        self._slack_s = _SLACK_S + 10 * job.workload.timeout.total_seconds()
+        self._load: tuple[int, float] | None = None  # the call that ends with it, and by when
+
+    def __enter__(self) -> Self:
+        """Spawn the generator, without waiting for it. It sends nothing until asked."""
+        self._log_path.parent.mkdir(parents=True, exist_ok=True)
+        ours, theirs = socket.socketpair()
+        with theirs, self._log_path.open("ab") as log:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-u", "-m", "cachelab.traffic.generator"],
+                stdin=theirs,
+                stdout=log,
+                stderr=log,
+                env=_environment(),
+                start_new_session=True,
+            )
+        self._channel = Channel(ours)
+        self._listener = threading.Thread(target=self._listen, daemon=True)
+        self._listener.start()
+        self._channel.send(job=self._job.model_dump_json())
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            self._channel.hang_up()
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(_EXIT_S)
+        finally:
+            # macOS answers EPERM for a group of zombies.
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+            self._listener.join()
+            self._channel.close()
+
+    def read_once(self, patient: bool = True) -> None:
+        """Read a key that no cache has through each instance. Nothing is written or recorded."""
+        self._call("read_once", patient=patient)
+
+    def preflight(self, patient: bool) -> None:
+        """Check the mapping in each region. Unless `patient`, skip what cannot be reached."""
+        self._call("preflight", patient=patient)
+
+    def seed(self) -> None:
+        """Write the workload's keys and the prober's."""
+        self._call("seed")
+
+    def warm(self) -> None:
+        """Read the hottest seeded keys through each instance."""
+        self._call("warm")
+
+    def start(self) -> int:
+        """Begin load and probes, and return `load_start_ns`."""
+        start_ns: int = self._call("start")
+        lasts = self._job.duration + self._job.workload.probes.grace
+        self._load = self._send("finish"), time.monotonic() + lasts.total_seconds() + self._slack_s
+        return start_ns
+
+    def set_primary(self, region: str, database_url: str) -> None:
+        """Follow a failover. Safe from any thread, at any time, and it does not block."""
+        self._send("set_primary", region=region, database_url=database_url)
+
+    def wait(self, timeout_s: float) -> int | None:
+        """`load_end_ns`, the schedule's end, once nothing is in flight. None until then."""
+        assert self._load, "the load has not been started"
+        call, deadline_s = self._load
+        if self._has_ended(call, min(timeout_s, deadline_s - time.monotonic())):
+            return int(self._results[call])
+        if time.monotonic() >= deadline_s:
+            raise self._broken("did not finish the load")
+        return None
+
+    def sweep(self) -> SweepRecord:
+        """Read every written key through every instance, and record the true values."""
+        return SweepRecord.model_validate(self._call("sweep"))
+
+    def _send(self, command: str, **arguments: object) -> int:
+        call = next(self._ids)
+        self._channel.send(call=call, command=command, arguments=arguments)
+        return call
+
+    def _call(self, command: str, **arguments: object) -> Any:
+        limit_s = self._slack_s
+        if command in ("seed", "sweep"):
+            inserts = self._job.workload.rate * self._job.duration.total_seconds()
+            keys = self._job.workload.keys + (inserts if self._job.workload.mix.insert else 0)
+            limit_s += keys * _SLACK_PER_KEY_S
+        call = self._send(command, **arguments)
+        if not self._has_ended(call, limit_s):
+            raise self._broken(f"did not finish its {command} step in {limit_s:.0f} s")
+        return self._results[call]
+
+    def _has_ended(self, call: int, timeout_s: float) -> bool:
+        with self._changed:
+            self._changed.wait_for(
+                lambda: call in self._results or self._failures.keys() & {call, None}, timeout_s
+            )
+            if failure := self._failures.get(call) or self._failures.get(None):
+                raise failure
+            return call in self._results
+
+    def _listen(self) -> None:
+        for message in self._channel:
+            with self._changed:
+                if "error" in message:
+                    kind = InputError if message["bad_input"] else LabError
+                    self._failures.setdefault(message["call"], kind(message["error"]))
+                else:
+                    self._results[message["call"]] = message["result"]
+                self._changed.notify_all()
+        with self._changed:
+            self._failures.setdefault(None, self._broken("stopped unasked"))
+            self._changed.notify_all()
+
+    def _broken(self, how: str) -> LabError:
+        lines: list[str] = []
+        with suppress(OSError):
+            lines = self._log_path.read_text(errors="replace").splitlines()[-_LOG_TAIL_LINES:]
+        return LabError(
+            "\n".join([f"the load generator {how}; its log is {self._log_path}", *lines])
+        )
+
+
+def _environment() -> dict[str, str]:
+    """Ours, without what would send a client class through a proxy or reconfigure Locust."""
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.lower().endswith("_proxy") and not name.startswith("LOCUST_")
+    }
+    # numpy's thread pool is unused, slow to start and unsafe to fork.
+    return kept | {"no_proxy": "*", "OPENBLAS_NUM_THREADS": "1"}
