@@ -1,0 +1,126 @@
+"""What a scenario's figures were when they were last accepted."""
+
+from collections.abc import Sequence
+from statistics import median
+from typing import Annotated, Self
+
+from pydantic import Field, FiniteFloat, model_validator
+
+from cachelab.gate.conditions import Facts, conditions_of, settings_of
+from cachelab.gate.figure import Bounds, Figure, is_gated, known_breaches, measured
+from cachelab.gate.result import Distribution, Trial
+from cachelab.gate.statistics import Noise, noise_of, pooled
+from cachelab.history.manifest import Record
+from cachelab.spec.invariant import Metric, Phase
+
+FEWEST_RUNS = 2
+_MOST_INHERITED_FREEDOM = 4
+"""As much as five runs give, so that old noise fades as candidates are accepted."""
+
+
+class FigureBaseline(Record):
+    """One figure in each run that measured it."""
+
+    metric: Metric
+    region: str | None
+    phase: Phase | None
+    lower: Annotated[list[FiniteFloat], Field(min_length=FEWEST_RUNS)]
+    upper: list[FiniteFloat | None]
+    noise: Annotated[FiniteFloat, Field(ge=0)]
+    noise_freedom: Annotated[int, Field(ge=1, le=1000)]
+
+    @model_validator(mode="after")
+    def _bounds_pair_up(self) -> Self:
+        if len(self.lower) != len(self.upper):
+            raise ValueError("`lower` and `upper` must be equally long")
+        return self
+
+    @classmethod
+    def of(cls, figure: Figure, runs: Sequence[Bounds], earlier: Self | None = None) -> Self:
+        """Summarise runs. Two or three say little about noise, so they inherit from `earlier`."""
+        noise = max(noise_of(values) for values in zip(*map(_closed, runs), strict=True))
+        if earlier is not None:
+            freedom = min(earlier.noise_freedom, _MOST_INHERITED_FREEDOM)
+            noise = pooled(noise, Noise(earlier.noise, freedom))
+        return cls(
+            **figure.model_dump(),
+            lower=[_rounded(run.lower) for run in runs],
+            upper=[None if run.upper is None else _rounded(run.upper) for run in runs],
+            noise=_rounded(noise.deviation),
+            noise_freedom=noise.freedom,
+        )
+
+    @property
+    def figure(self) -> Figure:
+        """Which figure this is."""
+        return Figure(metric=self.metric, region=self.region, phase=self.phase)
+
+    @property
+    def typical(self) -> float:
+        """The median proven value."""
+        return median(self.lower)
+
+    @property
+    def closed_bounds(self) -> list[Bounds]:
+        """Each run's bounds. An open window counts as its lower bound, so it excuses nothing."""
+        return [Bounds(*_closed(Bounds(*run))) for run in zip(self.lower, self.upper, strict=True)]
+
+
+class ScenarioBaseline(Record):
+    """One scenario's entry in the baseline file."""
+
+    recorded_at: str
+    runs: int
+    conditions: Facts
+    settings: Facts
+    figures: list[FigureBaseline]
+    windows: Distribution
+
+    @property
+    def by_figure(self) -> dict[Figure, FigureBaseline]:
+        """`figures`, for looking up."""
+        return {entry.figure: entry for entry in self.figures}
+
+
+def summarise(trials: Sequence[Trial], earlier: ScenarioBaseline | None = None) -> ScenarioBaseline:
+    """The baseline that at least `FEWEST_RUNS` runs of one scenario make."""
+    manifest = trials[0].manifest
+    known = {figure for figure, _ in known_breaches(manifest.invariants)}
+    inherited = earlier.by_figure if earlier else {}
+    runs: dict[Figure, list[Bounds]] = {}
+    for trial in trials:
+        for figure, bounds in measured(trial.report).items():
+            if is_gated(figure) or figure in known:
+                runs.setdefault(figure, []).append(bounds)
+    return ScenarioBaseline(
+        recorded_at=manifest.started_at,
+        runs=len(trials),
+        conditions=conditions_of(manifest),
+        settings=settings_of(manifest),
+        figures=[
+            FigureBaseline.of(figure, runs[figure], inherited.get(figure))
+            for figure in sorted(runs, key=lambda figure: figure.label)
+            if len(runs[figure]) > len(trials) / 2
+        ],
+        windows=_typical_windows([trial.windows for trial in trials]),
+    )
+
+
+def _typical_windows(runs: Sequence[Distribution]) -> Distribution:
+    samples: dict[str, dict[str, list[float]]] = {}
+    for run in runs:
+        for region, windows in run.items():
+            for percentile, window_ms in windows.items():
+                samples.setdefault(region, {}).setdefault(percentile, []).append(window_ms)
+    return {
+        region: {percentile: _rounded(median(values)) for percentile, values in windows.items()}
+        for region, windows in samples.items()
+    }
+
+
+def _closed(bounds: Bounds) -> tuple[float, float]:
+    return bounds.lower, bounds.lower if bounds.upper is None else bounds.upper
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.4g}")

@@ -1,0 +1,49 @@
+"""Differences between two configurations that took turns, with intervals."""
+
+import math
+from collections.abc import Sequence
+from statistics import fmean, stdev
+
+from cachelab.checks.result import Report
+from cachelab.gate.figure import Bounds, Figure, is_gated, measured
+from cachelab.gate.result import Difference
+from cachelab.gate.statistics import student_quantile
+
+CONFIDENCE = 0.95
+_CONTEXT = tuple(Figure(metric=metric) for metric in ("hit_rate", "error_rate", "read_p99_ms"))
+
+
+def differences(pairs: Sequence[tuple[Report, Report]]) -> list[Difference]:
+    """Paired t intervals, widened so that all of them hold together with `CONFIDENCE`."""
+    paired: dict[Figure, list[tuple[Bounds, Bounds]]] = {}
+    for first, second in pairs:
+        before, after = measured(first), measured(second)
+        for figure in before:
+            if figure in after and (is_gated(figure) or figure in _CONTEXT):
+                paired.setdefault(figure, []).append((before[figure], after[figure]))
+    tail = (1 - CONFIDENCE) / 2 / max(len(paired), 1)
+    return [
+        _difference(figure, paired[figure], tail)
+        for figure in sorted(paired, key=lambda figure: figure.label)
+        if len(paired[figure]) > 1
+    ]
+
+
+def _difference(figure: Figure, pairs: list[tuple[Bounds, Bounds]], tail: float) -> Difference:
+    fall = _most([(after, before) for before, after in pairs], tail)
+    return Difference(
+        figure=figure,
+        before=fmean(before.lower for before, _ in pairs),
+        after=fmean(after.lower for _, after in pairs),
+        low=None if fall is None else -fall,
+        high=_most(pairs, tail),
+    )
+
+
+def _most(pairs: list[tuple[Bounds, Bounds]], tail: float) -> float | None:
+    """The most by which the second of each pair can exceed the first on average."""
+    rises = [second.upper - first.lower for first, second in pairs if second.upper is not None]
+    if len(rises) < len(pairs):
+        return None
+    error = stdev(rises) / math.sqrt(len(rises))
+    return fmean(rises) + student_quantile(tail, len(rises) - 1) * error

@@ -1,0 +1,201 @@
+"""A verdict put into words and tables once, for every format to lay out."""
+
+import math
+from typing import Literal, NamedTuple
+
+from cachelab.checks.result import InvariantResult, Report, Verdict
+from cachelab.gate.differences import CONFIDENCE
+from cachelab.gate.figure import Figure
+from cachelab.gate.result import Comparison, Difference, RunOutcome, ScenarioOutcome
+from cachelab.spec.invariant import Invariant
+
+Standing = Literal["pass", "fail", "inconclusive", "known", "skipped", "neutral"]
+
+_INVARIANT_STATUSES: dict[str, tuple[Standing, str]] = {
+    "holds": ("pass", "holds"),
+    "broken": ("fail", "broken"),
+    "inconclusive": ("inconclusive", "inconclusive"),
+    "known": ("known", "known breach"),
+    "fixed": ("pass", "holds now"),
+    "skipped": ("skipped", "skipped"),
+}
+_COMPARISON_STATUSES = {"pass": "ok", "fail": "worse", "inconclusive": "in doubt"}
+
+
+class Row(NamedTuple):
+    """One invariant or figure."""
+
+    standing: Standing
+    name: str
+    """The same from run to run, so that CI can track it."""
+    sentence: str
+    cells: list[str]
+    """The first is the status."""
+
+
+class Table(NamedTuple):
+    """Rows of one kind."""
+
+    title: str
+    columns: list[str]
+    rows: list[Row]
+    legend: str = ""
+
+
+class Outline(NamedTuple):
+    """All that a summary says of one run, or of one scenario in a gate."""
+
+    name: str
+    verdict: Verdict
+    findings: list[str]
+    """What to read first."""
+    tables: list[Table]
+    notes: list[str]
+    worst_run: RunOutcome | None = None
+
+
+def outline_run(report: Report) -> Outline:
+    """One run."""
+    invariants = _invariant_table(report.invariants)
+    findings = _sentences([invariants], report.verdict) + report.doubts
+    findings += _known_and_fixed(report.invariants)
+    return Outline(report.name, report.verdict, findings, [invariants], report.notes)
+
+
+def outline_scenario(outcome: ScenarioOutcome) -> Outline:
+    """One scenario of a gate or a comparison."""
+    tables = [
+        _invariant_table(outcome.invariants),
+        _comparison_table(outcome.comparisons, outcome.verdict),
+        _difference_table(outcome.differences),
+    ]
+    findings = _sentences(tables, outcome.verdict) + outcome.reasons
+    if outcome.verdict == "pass":
+        findings.append(f"No figure is worse after {len(outcome.runs)} runs")
+    return Outline(
+        outcome.name,
+        outcome.verdict,
+        findings + _known_and_fixed(outcome.invariants),
+        [table for table in tables if table.rows],
+        [f"Changed: {change}" for change in outcome.changes] + outcome.notes,
+        None if outcome.verdict == "pass" else outcome.worst_run,
+    )
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, which would break a table, XML or a terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def number(value: float | None) -> str:
+    """About three significant digits, and never an exponent."""
+    if value is None:
+        return "-"
+    if abs(value) >= 100 or value == 0:
+        return f"{value + 0.0:,.0f}"
+    return f"{value:.{2 - math.floor(math.log10(abs(value)))}f}".rstrip("0").rstrip(".")
+
+
+def _signed(value: float) -> str:
+    return f"+{number(value)}" if value > 0 else number(value)
+
+
+def _sentences(tables: list[Table], verdict: Verdict) -> list[str]:
+    rows = (row for table in tables for row in table.rows)
+    return [row.sentence for row in rows if row.standing == verdict != "pass"]
+
+
+def _label(invariant: Invariant) -> str:
+    return Figure(metric=invariant.metric, region=invariant.region, phase=invariant.phase).label
+
+
+def _limit(invariant: Invariant) -> str:
+    ends = (("at least", invariant.min), ("at most", invariant.max))
+    return " and ".join(f"{words} {limit:,.12g}" for words, limit in ends if limit is not None)
+
+
+def _known_and_fixed(results: list[InvariantResult]) -> list[str]:
+    return [_invariant_sentence(each) for each in results if each.status in ("known", "fixed")]
+
+
+def _invariant_sentence(result: InvariantResult) -> str:
+    invariant = result.invariant
+    seen = "not measured" if result.seen is None else number(result.seen)
+    sentence = f"{_label(invariant)} is {seen}, and must be {_limit(invariant)}"
+    if result.status == "known":
+        return f"Known breach: {sentence} ({invariant.known})"
+    if result.status == "fixed":
+        return f"{_label(invariant)} holds now: remove `known: {invariant.known}`"
+    return f"{sentence}: {result.detail}" if result.detail else sentence
+
+
+def _invariant_table(results: list[InvariantResult]) -> Table:
+    rows = []
+    for result in results:
+        standing, status = _INVARIANT_STATUSES[result.status]
+        label, limit = _label(result.invariant), _limit(result.invariant)
+        cells = [status, label, limit, number(result.seen)]
+        rows.append(Row(standing, f"{label} is {limit}", _invariant_sentence(result), cells))
+    return Table("Invariants", ["", "Invariant", "Limit", "Seen"], rows)
+
+
+def _comparison_sentence(each: Comparison) -> str:
+    label = each.figure.label
+    if each.after is None:
+        return f"{label} was not measured by any run that could vouch"
+    sentence = f"{label} went from {number(each.before)} to {number(each.after)}"
+    if each.verdict == "pass":
+        return f"{sentence}; a regression of {number(each.detectable)} would not have passed"
+    sentence += f": beyond {number(each.line)} in {each.runs_over} of {each.runs} runs"
+    if each.verdict == "inconclusive":
+        sentence += f", and proven within it in {each.runs_under}"
+    if each.runs_open:
+        sentence += f"; a window was still open at the end of {each.runs_open}"
+    return sentence
+
+
+def _comparison_table(comparisons: list[Comparison], verdict: Verdict) -> Table:
+    rows = []
+    for each in comparisons:
+        # A gate stops at its first failure, so what is unsettled then is no second problem.
+        cut_short = verdict == "fail" and each.verdict == "inconclusive"
+        label = each.figure.label
+        cells = [
+            _COMPARISON_STATUSES[each.verdict],
+            label,
+            number(each.before),
+            number(each.after),
+            number(each.line),
+            _signed(each.detectable if each.worse == "higher" else -each.detectable),
+        ]
+        name = f"{label} is no {each.worse} than before"
+        standing: Standing = "skipped" if cut_short else each.verdict
+        rows.append(Row(standing, name, _comparison_sentence(each), cells))
+    return Table(
+        "Regressions",
+        ["", "Figure", "Before", "After", "Line", "Detects"],
+        rows,
+        "A run beyond the line counts against the change. "
+        "A regression smaller than Detects could pass unseen.",
+    )
+
+
+def _difference_row(each: Difference) -> Row:
+    status = ""
+    if each.low is not None and each.low > 0:
+        status = "higher"
+    elif each.high is not None and each.high < 0:
+        status = "lower"
+    interval = " to ".join("open" if end is None else _signed(end) for end in (each.low, each.high))
+    label, change = each.figure.label, _signed(each.after - each.before)
+    cells = [status, label, number(each.before), number(each.after), change, interval]
+    return Row("neutral", label, f"{label} changed by {change} ({interval})", cells)
+
+
+def _difference_table(differences: list[Difference]) -> Table:
+    return Table(
+        "Differences",
+        ["", "Figure", "Before", "After", "Change", "Interval"],
+        [_difference_row(each) for each in differences],
+        f"Means over pairs of runs. The intervals hold together with {CONFIDENCE:.0%} confidence.",
+    )
