@@ -10,8 +10,8 @@ REPORT_FORMAT = 1
 Verdict = Literal["pass", "fail", "inconclusive"]
 EXIT_CODES: dict[Verdict, int] = {"pass": 0, "fail": 1, "inconclusive": 3}
 
-Metrics = dict[Metric, float | None]
-"""What was not measured is None, never 0."""
+Metrics = dict[Metric, int | float | None]
+"""What was not measured is None, never 0. Counts stay integers."""
 
 
 class Reading(Record):
@@ -20,9 +20,9 @@ class Reading(Record):
     metric: Metric
     region: str | None
     phase: Phase | None
-    value: float | None
+    value: int | float | None
     """What the evidence proves: for a window, the lower bound."""
-    upper: float | None
+    upper: int | float | None
     """The most that it can be: `value` if exact, None if a window was still open."""
     samples: int
     worst: str | None = None
@@ -35,7 +35,7 @@ class InvariantResult(Record):
     invariant: Invariant
     status: Literal["holds", "broken", "inconclusive", "known", "fixed", "skipped"]
     """`known`: marked known, and broken. `fixed`: marked known, but it holds."""
-    seen: float | None
+    seen: int | float | None
     detail: str = ""
     """The worst offender, or why it could not be judged."""
 

@@ -1,0 +1,103 @@
+"""Turn samples of a server's cumulative counter into counts over any stretch of time."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from cachelab.checks.timeline import MILLISECOND_NS, Span
+
+GAP_NS = 250 * MILLISECOND_NS
+"""Between samples closer than this, counts are spread evenly. Further apart, they are bounded."""
+
+Times = NDArray[np.int64]
+Counts = NDArray[np.float64]
+
+
+class Bounds(NamedTuple):
+    """The least and the most that the samples allow."""
+
+    lower: Counts
+    upper: Counts
+
+
+def counter_steps(samples: pl.DataFrame, *counters: str) -> pl.DataFrame:
+    """What each counter gained from `from_ns` to `time_ns`, given samples in order of time.
+
+    `from_ns` is null for a node's first sample, which shows all that it had counted until then.
+    """
+
+    def previous(column: str) -> pl.Expr:
+        return pl.col(column).shift().over("node")
+
+    continued = pl.col("incarnation") == previous("incarnation")
+    return samples.drop_nulls(counters).with_columns(
+        *(
+            pl.when(continued & (pl.col(name) >= previous(name)))
+            .then(pl.col(name) - previous(name))
+            .otherwise(name)
+            .alias(name)
+            for name in counters
+        ),
+        from_ns=previous("time_ns"),
+        restarted=~continued,
+    )
+
+
+class ReadCounter:
+    """One Postgres server's read queries during the load."""
+
+    def __init__(self, steps: pl.DataFrame, unfinished_ns: pl.Series, load: Span, quiet: Span):
+        """`quiet` is the load, widened to the end of the warm-up and the start of the sweep."""
+        from_ns, to_ns = pl.col("from_ns"), pl.col("time_ns")
+        # If sampling began late, the first count may be the load's or may be older.
+        late = pl.when(to_ns > load.start_ns + GAP_NS).then(load.start_ns - 1)
+        steps = steps.with_columns(from_ns.fill_null(late)).filter(
+            to_ns > load.start_ns, from_ns < load.end_ns
+        )
+        even = (to_ns - from_ns <= GAP_NS) & (from_ns >= quiet.start_ns) & (to_ns <= quiet.end_ns)
+        clipped = steps.select(
+            pl.col("from_ns", "time_ns").clip(*load), reads=pl.when(even).then("reads").otherwise(0)
+        )
+        self.samples_ns: Times = steps["time_ns"].to_numpy()
+        self._origin_ns = load.start_ns
+        first_ns = clipped["from_ns"][0] if clipped.height else load.start_ns
+        self._even_ns = np.append(first_ns, clipped["time_ns"].to_numpy())
+        self._even_total = _running_total(clipped["reads"])
+        self.gaps = steps.filter(~even)
+        self._gap_from_ns = self.gaps["from_ns"].to_numpy()
+        self._gap_to_ns = self.gaps["time_ns"].to_numpy()
+        self._gap_total = _running_total(self.gaps["reads"])
+        self._unfinished_ns = unfinished_ns.to_numpy()
+
+    def edges_ns(self) -> Times:
+        """The times at which the count's slope changes."""
+        return np.concatenate([self._even_ns, self._unfinished_ns])
+
+    def between(self, start_ns: Times, end_ns: Times) -> Bounds:
+        """The reads in each stretch. A gap's reads may all have come at its worst moment."""
+
+        def certain_by(time_ns: Times) -> Counts:
+            even = np.interp(
+                time_ns - self._origin_ns, self._even_ns - self._origin_ns, self._even_total
+            )
+            return np.asarray(even + np.searchsorted(self._unfinished_ns, time_ns))
+
+        def in_gaps(first: NDArray[np.intp], last: NDArray[np.intp]) -> Counts:
+            return np.maximum(self._gap_total[last] - self._gap_total[first], 0)
+
+        certain = certain_by(end_ns) - certain_by(start_ns)
+        inside = in_gaps(
+            np.searchsorted(self._gap_from_ns, start_ns),
+            np.searchsorted(self._gap_to_ns, end_ns, side="right"),
+        )
+        touching = in_gaps(
+            np.searchsorted(self._gap_to_ns, start_ns, side="right"),
+            np.searchsorted(self._gap_from_ns, end_ns),
+        )
+        return Bounds(certain + inside, certain + touching)
+
+
+def _running_total(counts: pl.Series) -> Counts:
+    return np.append(0.0, np.cumsum(counts.to_numpy()))

@@ -1,0 +1,110 @@
+"""Hold readings against limits. A limit is broken by what is proven, and held only by a bound."""
+
+from collections.abc import Sequence
+
+from cachelab.checks.result import InvariantResult, Reading
+from cachelab.spec.invariant import Invariant, Metric
+
+DEFAULT_INVARIANTS = (
+    Invariant(metric="phantom_reads", max=0),
+    Invariant(metric="stuck_keys", max=0),
+    Invariant(metric="wrong_finals", max=0),
+)
+
+FEWEST_SAMPLES: dict[Metric, int] = {
+    "window_p50_ms": 10,
+    "window_p99_ms": 20,
+    "window_max_ms": 20,
+    "read_p99_ms": 20,
+}
+"""What a limit needs in order to hold; other metrics need one. A breach needs no minimum."""
+
+_NEEDS: dict[Metric, str] = {
+    "stuck_keys": "no sweep reads",
+    "wrong_finals": "no final rows",
+    "lost_writes": "no audited writes",
+    **dict.fromkeys(("window_p50_ms", "window_p99_ms", "window_max_ms"), "no probes"),
+    **dict.fromkeys(
+        ("read_your_writes_violations", "monotonic_read_violations"), "no reads with a client"
+    ),
+    **dict.fromkeys(("db_reads_peak_per_s", "db_connections_peak"), "no samples of the database"),
+    "db_read_share": "no samples of the database, or no reads",
+    "hit_rate": "no tier on reads and no samples of the cache",
+    "error_rate": "no load requests",
+    "achieved_rate_per_s": "no load requests",
+    "recovery_ms": "no fault with half a second of load before it",
+}
+
+
+def invariants_in_force(given: Sequence[Invariant], extra: Sequence[Invariant]) -> list[Invariant]:
+    """The scenario's, then the defaults that it leaves alone, with `extra` replacing their like."""
+    named = {invariant.metric for invariant in given}
+    defaults = [invariant for invariant in DEFAULT_INVARIANTS if invariant.metric not in named]
+    replaced = {(limit.metric, limit.region, limit.phase) for limit in extra}
+    kept = [
+        invariant
+        for invariant in (*given, *defaults)
+        if (invariant.metric, invariant.region, invariant.phase) not in replaced
+    ]
+    return [*extra, *kept]
+
+
+def find_reading(readings: Sequence[Reading], invariant: Invariant) -> Reading | None:
+    """The reading that an invariant is about."""
+    wanted = (invariant.metric, invariant.region, invariant.phase)
+    return next((one for one in readings if (one.metric, one.region, one.phase) == wanted), None)
+
+
+def judge_invariant(
+    invariant: Invariant, readings: Sequence[Reading], *, optional: bool = False
+) -> InvariantResult:
+    """An `optional` invariant is skipped, not inconclusive, when there is nothing to measure."""
+    reading = find_reading(readings, invariant)
+    if reading is None or reading.value is None:
+        why = (
+            _NEEDS.get(invariant.metric, "no reads") if reading else _no_scope(invariant, readings)
+        )
+        return InvariantResult(
+            invariant=invariant,
+            status="skipped" if optional else "inconclusive",
+            seen=None,
+            detail=f"not measured: {why}",
+        )
+    result = InvariantResult(
+        invariant=invariant, status="holds", seen=reading.value, detail=reading.worst or ""
+    )
+    too_high = invariant.max is not None and reading.value > invariant.max
+    too_low = (
+        invariant.min is not None and reading.upper is not None and reading.upper < invariant.min
+    )
+    if too_high or too_low:
+        return result.model_copy(update={"status": "known" if invariant.known else "broken"})
+    if why_not := _why_unproven(invariant, reading, reading.value):
+        return result.model_copy(update={"status": "inconclusive", "detail": why_not})
+    return result.model_copy(update={"status": "fixed" if invariant.known else "holds"})
+
+
+def _why_unproven(invariant: Invariant, reading: Reading, value: float) -> str | None:
+    is_window = invariant.metric.startswith("window_")
+    if reading.samples < (fewest := FEWEST_SAMPLES.get(invariant.metric, 1)):
+        where = " in one region" if is_window and invariant.region is None else ""
+        return f"too few samples: {reading.samples}{where}, and it takes {fewest}"
+    if invariant.max is not None and reading.upper is None:
+        if is_window:
+            return "no upper bound: a window was still open at the end"
+        if invariant.metric == "recovery_ms":
+            return "no upper bound: it was not seen to recover for a whole second"
+        return "no upper bound: samples of a database are missing"
+    may_be_high = invariant.max is not None and (reading.upper or 0) > invariant.max
+    if may_be_high or (invariant.min is not None and value < invariant.min):
+        most = "no upper bound" if reading.upper is None else f"{reading.upper:,.6g}"
+        return f"the limit lies between what is proven ({value:,.6g}) and possible ({most})"
+    return None
+
+
+def _no_scope(invariant: Invariant, readings: Sequence[Reading]) -> str:
+    if all(reading.region != invariant.region for reading in readings):
+        return f"there is no region {invariant.region}"
+    if all(reading.phase != invariant.phase for reading in readings):
+        return f"there is no {invariant.phase!r} phase"
+    return f"{invariant.metric} is not split by {'phase' if invariant.phase else 'region'}"

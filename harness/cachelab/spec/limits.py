@@ -1,0 +1,68 @@
+"""Limits as typed on the command line: `METRIC[:REGION][:PHASE]=MAX`, or `>=MIN`."""
+
+import difflib
+import math
+import re
+from collections.abc import Collection
+from typing import get_args
+
+from cachelab.errors import InputError
+from cachelab.spec.invariant import Invariant, Metric, Phase
+
+_LIMIT = re.compile(r"([^<>=]+)(<=|>=|=)([^<>=]*)")
+
+
+def parse_limit(text: str, regions: Collection[str] | None = None) -> Invariant:
+    """Read `window_p99_ms:frankfurt:during=250`. With `regions`, any other region is an error."""
+    try:
+        return _parse(text, regions)
+    except ValueError as error:
+        raise InputError(f"--limit {text}: {error}") from None
+
+
+def _parse(text: str, regions: Collection[str] | None) -> Invariant:
+    match = _LIMIT.fullmatch(text)
+    if not match or match[1].count(":") > 2:
+        raise ValueError("write METRIC=MAX, METRIC:REGION:PHASE=MAX or METRIC>=MIN")
+    metric, *scope = (part.strip() for part in match[1].split(":"))
+    phases = get_args(Phase)
+    _require("metric", metric, get_args(Metric))
+    if len(scope) == 1 and scope[0] in phases:
+        scope.insert(0, "")
+    region, phase = [*scope, "", ""][:2]
+    if region and regions is not None:
+        _require(
+            *(
+                ("region", region, regions)
+                if phase
+                else ("region or phase", region, [*regions, *phases])
+            )
+        )
+    if phase:
+        _require("phase", phase, phases)
+    bound = {"min" if match[2] == ">=" else "max": _number(match[3])}
+    return Invariant.model_validate(
+        {"metric": metric, "region": region or None, "phase": phase or None, **bound}
+    )
+
+
+def _require(kind: str, name: str, known: Collection[str]) -> None:
+    if name not in known:
+        close = difflib.get_close_matches(name.lower(), known, n=1)
+        hint = (
+            f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(known) or 'none'}"
+        )
+        raise ValueError(f"there is no {kind} {name!r}. {hint}")
+
+
+def _number(text: str) -> float:
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if not 0 <= number < math.inf:
+        raise ValueError(
+            f"{text!r} is not a plain number of 0 or more. The unit is in the metric's name,"
+            " and a rate or share is a fraction, such as 0.01"
+        )
+    return number
