@@ -51,6 +51,16 @@ class CacheSettings(Model):
     """How long an entry lives."""
     on_failure: Literal["gutter", "database"] = "gutter"
     """Where a failed node's keys are read from."""
+    timeout: Duration = Field(timedelta(milliseconds=200), gt=timedelta(0))
+    """How long a node may stay silent before it counts as failed."""
+    gutter_ttl: Duration = Field(timedelta(seconds=10), gt=timedelta(0))
+    """How long an entry lives in the gutter, if that is shorter than `ttl`."""
+    lease_ttl: Duration = Field(timedelta(seconds=3), gt=timedelta(0))
+    """How long a reader has to fill a key that it missed."""
+    miss_limit: int = Field(8, ge=1, le=1000)
+    """How many queries for misses one app runs at once. Further misses share the next query."""
+    miss_wait: Duration = Field(timedelta(seconds=1), gt=timedelta(0))
+    """How long a miss waits for its query to start before it is shed."""
 
 
 class InvalidatorSettings(Model):

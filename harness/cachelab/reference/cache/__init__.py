@@ -1,0 +1,1 @@
+"""Talking to cache servers: connections, routing and the entry format."""

@@ -1,0 +1,40 @@
+"""What the lab tells a process of the reference service, through environment variables."""
+
+import os
+import sys
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field, Json, ValidationError
+
+from cachelab.reference.settings import Model, Settings
+
+Addresses = Annotated[
+    tuple[Annotated[str, Field(pattern=r"^\S+:\d{1,5}$")], ...],
+    BeforeValidator(lambda text: text.replace(",", " ").split()),
+]
+
+
+class Environment(Model):
+    """Each field is the variable of the same name, in capitals."""
+
+    host: str = "127.0.0.1"
+    port: int = Field(ge=1, le=65535)
+    region: str = Field(pattern=r"^[a-z][a-z0-9-]*$", max_length=48)  # part of a slot's name
+    database_write_url: str = Field(repr=False)
+    database_read_url: str = Field(repr=False)
+    cache_nodes: Addresses = Field(min_length=1)
+    gutter_nodes: Addresses = ()
+    cache_password: str = Field("", repr=False)
+    settings: Json[Settings] = Field(default_factory=Settings)
+
+
+def read_environment() -> Environment:
+    """Exit with the names of the bad variables, and never their values."""
+    names = (name for name in Environment.model_fields if name.upper() in os.environ)
+    try:
+        return Environment.model_validate({name: os.environ[name.upper()] for name in names})
+    except ValidationError as invalid:
+        for error in invalid.errors():
+            variable, *path = map(str, error["loc"])
+            print(f"{'.'.join([variable.upper(), *path])}: {error['msg']}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,1 @@
+"""Answering a read: from the cache, under a lease, or from whatever stands behind it."""
