@@ -5,6 +5,7 @@ from cachelab.gate.baseline import summarise
 from cachelab.gate.differences import differences
 from cachelab.gate.tolerance import Tolerances
 from cachelab.gate.verdict import judge_scenario
+from cachelab.history.manifest import FaultRecord
 from cachelab.report.outline import outline_scenario
 from cachelab.spec.invariant import Invariant
 from tests.gate.trials import reading, trial
@@ -141,3 +142,22 @@ def test_differences_are_paired_so_that_a_drifting_machine_cancels():
 def test_an_open_window_leaves_a_difference_open():
     _, window = differences([(trial(40).report, trial(50, upper=None).report)] * 3)
     assert (window.low, window.high) == (10, None)
+
+
+def test_a_figure_from_a_few_samples_cannot_pass_and_is_left_out_of_a_baseline():
+    def runs(samples):
+        return [trial(more=[reading("window_p99_ms", "virginia", 3, samples=samples)])] * 5
+
+    assert judge(runs(2), summarise(runs(100))).verdict == "inconclusive"
+    outcome = judge(runs(2), summarise(runs(2)))
+    assert outcome.verdict == "pass"
+    assert outcome.notes[0].startswith("window_p99_ms in virginia is not compared")
+
+
+def test_a_regression_in_one_phase_is_not_averaged_away():
+    def runs(peak):
+        more = [reading("db_reads_peak_per_s", "virginia", peak, phase="during")]
+        return [trial(more=more, faults=[FaultRecord(kind="k", description="", start_ns=0)])] * 5
+
+    (finding,) = outline_scenario(judge(runs(300), summarise(runs(80)))).findings
+    assert finding.startswith("db_reads_peak_per_s in virginia during faults went from 80 to 300")

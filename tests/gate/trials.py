@@ -29,9 +29,11 @@ def manifest(**changes):
     ).model_copy(update=changes)
 
 
-def reading(metric, region, value, *, upper="exact", phase=None):
+def reading(metric, region, value, *, upper="exact", phase=None, samples=100):
     upper = value if upper == "exact" else upper
-    return Reading(metric=metric, region=region, phase=phase, value=value, upper=upper, samples=100)
+    return Reading(
+        metric=metric, region=region, phase=phase, value=value, upper=upper, samples=samples
+    )
 
 
 def report(readings=(), **changes):
@@ -77,5 +79,5 @@ def trial(
             **(described or {}),
         ),
         report(readings, invariants=results, **changes),
-        {"frankfurt": {"50": window}} if window else {},
+        {"frankfurt": [window] * 21} if window else {},
     )

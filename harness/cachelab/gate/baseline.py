@@ -7,7 +7,14 @@ from typing import Annotated, Self
 from pydantic import Field, FiniteFloat, model_validator
 
 from cachelab.gate.conditions import Facts, conditions_of, settings_of
-from cachelab.gate.figure import Bounds, Figure, is_gated, known_breaches, measured
+from cachelab.gate.figure import (
+    Bounds,
+    Figure,
+    gated_figures,
+    known_breaches,
+    measured,
+    thinly_sampled,
+)
 from cachelab.gate.result import Distribution, Trial
 from cachelab.gate.statistics import Noise, noise_of, pooled
 from cachelab.history.manifest import Record
@@ -89,8 +96,9 @@ def summarise(trials: Sequence[Trial], earlier: ScenarioBaseline | None = None) 
     inherited = earlier.by_figure if earlier else {}
     runs: dict[Figure, list[Bounds]] = {}
     for trial in trials:
+        wanted = known | (gated_figures(trial.report) - thinly_sampled(trial.report))
         for figure, bounds in measured(trial.report).items():
-            if is_gated(figure) or figure in known:
+            if figure in wanted:
                 runs.setdefault(figure, []).append(bounds)
     return ScenarioBaseline(
         recorded_at=manifest.started_at,
@@ -107,14 +115,12 @@ def summarise(trials: Sequence[Trial], earlier: ScenarioBaseline | None = None) 
 
 
 def _typical_windows(runs: Sequence[Distribution]) -> Distribution:
-    samples: dict[str, dict[str, list[float]]] = {}
-    for run in runs:
-        for region, windows in run.items():
-            for percentile, window_ms in windows.items():
-                samples.setdefault(region, {}).setdefault(percentile, []).append(window_ms)
     return {
-        region: {percentile: _rounded(median(values)) for percentile, values in windows.items()}
-        for region, windows in samples.items()
+        region: [
+            _rounded(median(windows))
+            for windows in zip(*(run[region] for run in runs if region in run), strict=True)
+        ]
+        for region in sorted({region for run in runs for region in run})
     }
 
 

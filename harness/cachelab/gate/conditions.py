@@ -19,27 +19,31 @@ _SCALE = (
     "cache.replicas",
     "cache.gutter",
 )
-_PROSE = ("name", "description")
+_INCIDENTAL = ("description", "service.directory", "service.dockerfile")
+"""Prose, and paths that differ from one checkout to the next."""
 
 
 def conditions_of(manifest: Manifest) -> Facts:
     """The workload, faults, runtime, scale and machine."""
     nodes = Counter(f"{node.region}.{node.role}" for node in manifest.nodes)
+    topology = _essentials(manifest.topology)
     return _flatten(
         {
             "runtime": manifest.runtime,
             "machine": manifest.machine.model_dump(),
             "duration": manifest.scenario.get("duration"),
             "faults": manifest.scenario.get("faults"),
-            "workload": _without_prose(manifest.workload),
+            "workload": _essentials(manifest.workload),
             "nodes": dict(nodes),
+            "home_region": manifest.regions[0],
         }
-    ) | {path: value for path, value in _topology(manifest).items() if _is_scale(path)}
+    ) | {path: value for path, value in topology.items() if _is_scale(path)}
 
 
 def settings_of(manifest: Manifest) -> Facts:
     """The rest of the topology, and the versions."""
-    settings = {path: value for path, value in _topology(manifest).items() if not _is_scale(path)}
+    topology = _essentials(manifest.topology)
+    settings = {path: value for path, value in topology.items() if not _is_scale(path)}
     return settings | _flatten({"versions": dict(manifest.versions)})
 
 
@@ -52,12 +56,8 @@ def changes(before: Facts, after: Facts) -> list[str]:
     ]
 
 
-def _topology(manifest: Manifest) -> Facts:
-    return _flatten(_without_prose(manifest.topology))
-
-
-def _without_prose(spec: Facts) -> Facts:
-    return {key: value for key, value in spec.items() if key not in _PROSE}
+def _essentials(spec: Facts) -> Facts:
+    return {path: value for path, value in _flatten(spec).items() if path not in _INCIDENTAL}
 
 
 def _is_scale(path: str) -> bool:

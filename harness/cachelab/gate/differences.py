@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean, stdev
 
 from cachelab.checks.result import Report
-from cachelab.gate.figure import Bounds, Figure, is_gated, measured
+from cachelab.gate.figure import Bounds, Figure, gated_figures, measured
 from cachelab.gate.result import Difference
 from cachelab.gate.statistics import student_quantile
 
@@ -18,8 +18,8 @@ def differences(pairs: Sequence[tuple[Report, Report]]) -> list[Difference]:
     paired: dict[Figure, list[tuple[Bounds, Bounds]]] = {}
     for first, second in pairs:
         before, after = measured(first), measured(second)
-        for figure in before:
-            if figure in after and (is_gated(figure) or figure in _CONTEXT):
+        for figure in (*gated_figures(first), *_CONTEXT):
+            if figure in before and figure in after:
                 paired.setdefault(figure, []).append((before[figure], after[figure]))
     tail = (1 - CONFIDENCE) / 2 / max(len(paired), 1)
     return [

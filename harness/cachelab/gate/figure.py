@@ -1,9 +1,10 @@
 """The figures that a gate watches, and how to take them from a run's report."""
 
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
-from cachelab.checks.result import Report
+from cachelab.checks.invariants import FEWEST_SAMPLES
+from cachelab.checks.result import Reading, Report
 from cachelab.history.manifest import Record
 from cachelab.spec.invariant import Invariant, Metric, Phase
 
@@ -24,11 +25,16 @@ class Figure(Record):
     region: str | None = None
     phase: Phase | None = None
 
+    @classmethod
+    def of(cls, subject: Reading | Invariant) -> Self:
+        """The figure that a reading or an invariant is about."""
+        return cls(metric=subject.metric, region=subject.region, phase=subject.phase)
+
     @property
     def label(self) -> str:
-        """Such as `window_p50_ms in frankfurt during the fault`."""
+        """Such as `window_p50_ms in frankfurt during faults`."""
         region = f" in {self.region}" if self.region else ""
-        phase = f" {self.phase} the fault" if self.phase else ""
+        phase = f" {self.phase} faults" if self.phase else ""
         return f"{self.metric}{region}{phase}"
 
 
@@ -42,9 +48,7 @@ class Bounds(NamedTuple):
 def measured(report: Report) -> dict[Figure, Bounds]:
     """Every figure that a run has a value for."""
     return {
-        Figure(metric=reading.metric, region=reading.region, phase=reading.phase): Bounds(
-            reading.value, reading.upper
-        )
+        Figure.of(reading): Bounds(reading.value, reading.upper)
         for reading in report.readings
         if reading.value is not None
     }
@@ -55,13 +59,31 @@ def is_gated(figure: Figure) -> bool:
     return figure.metric in GATED_METRICS and figure.region is not None
 
 
+def gated_figures(report: Report) -> set[Figure]:
+    """Those that a run measured. With no fault, its one phase would only repeat the whole."""
+    return {
+        figure
+        for figure in measured(report)
+        if is_gated(figure) and (report.faults or figure.phase is None)
+    }
+
+
+def thinly_sampled(report: Report, share: float = 1) -> set[Figure]:
+    """The figures with less than `share` of the samples that an invariant needs to hold."""
+    return {
+        Figure.of(reading)
+        for reading in report.readings
+        if reading.samples < share * FEWEST_SAMPLES.get(reading.metric, 0)
+    }
+
+
 def known_breaches(invariants: Iterable[Invariant]) -> list[tuple[Figure, Direction]]:
     """The figures of invariants marked `known`, each with the way in which it gets worse."""
     breaches: list[tuple[Figure, Direction]] = []
     for invariant in invariants:
         if invariant.known is None:
             continue
-        figure = Figure(metric=invariant.metric, region=invariant.region, phase=invariant.phase)
+        figure = Figure.of(invariant)
         if invariant.max is not None:
             breaches.append((figure, "higher"))
         if invariant.min is not None:

@@ -1,7 +1,9 @@
 """`gate.json`: what a gate or a comparison found."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
+
+from pydantic import Field
 
 from cachelab.checks.result import InvariantResult, Report, Verdict
 from cachelab.gate.figure import Direction, Figure
@@ -9,8 +11,8 @@ from cachelab.history.manifest import Manifest, Record
 
 GATE_FORMAT = 1
 
-Distribution = dict[str, dict[str, float]]
-"""Staleness windows in milliseconds, by region and then by percentile."""
+Distribution = dict[str, list[float]]
+"""Staleness windows by region: milliseconds at evenly spaced percentiles from 0 to 100."""
 
 
 class Trial(NamedTuple):
@@ -69,15 +71,19 @@ class ScenarioOutcome(Record):
     verdict: Verdict
     reasons: list[str]
     """Why it could not be settled, beyond what the invariants and comparisons say."""
-    invariants: list[InvariantResult] = []
+    invariants: list[InvariantResult] = Field([])
     """Each at its worst over the runs."""
-    comparisons: list[Comparison] = []
-    differences: list[Difference] = []
-    changes: list[str] = []
+    comparisons: list[Comparison] = Field([])
+    differences: list[Difference] = Field([])
+    changes: list[str] = Field([])
     """Settings and versions that differ from the baseline's."""
-    notes: list[str] = []
-    runs: list[RunOutcome] = []
+    notes: list[str] = Field([])
+    runs: list[RunOutcome] = Field([])
     worst_run: RunOutcome | None = None
+
+    def because(self, reason: str) -> Self:
+        """With one more reason, put first."""
+        return self.model_copy(update={"reasons": [reason, *self.reasons]})
 
 
 class GateReport(Record):
@@ -88,5 +94,7 @@ class GateReport(Record):
     scenarios: list[ScenarioOutcome]
     seconds: float
     folder: str
-    acceptable: list[str] = []
+    baseline: str | None = None
+    """The baseline file. A comparison has none."""
+    acceptable: list[str] = Field([])
     """The scenarios that the candidate baseline holds."""

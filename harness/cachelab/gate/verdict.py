@@ -3,13 +3,22 @@
 import shlex
 from collections.abc import Iterable, Sequence
 
-from cachelab.checks.result import InvariantResult, Verdict
+from cachelab.checks.result import InvariantResult, Report, Verdict
 from cachelab.gate.baseline import ScenarioBaseline
 from cachelab.gate.comparison import LEAD_TO_PASS, Observation, compare
 from cachelab.gate.conditions import changes, settings_of
-from cachelab.gate.figure import Direction, Figure, is_gated, known_breaches, measured
+from cachelab.gate.figure import (
+    Direction,
+    Figure,
+    gated_figures,
+    is_gated,
+    known_breaches,
+    measured,
+    thinly_sampled,
+)
 from cachelab.gate.result import Comparison, RunOutcome, ScenarioOutcome, Trial
 from cachelab.gate.tolerance import Tolerances
+from cachelab.spec.invariant import Invariant
 
 _STATUSES_BEST_FIRST = ("skipped", "holds", "fixed", "known", "inconclusive", "broken")
 
@@ -29,7 +38,7 @@ def judge_scenario(
     manifest = trials[0].manifest
     # A run with doubts, such as a starved generator, measured the machine and not the service.
     sound = [trial for trial in trials if not trial.report.doubts]
-    readings = [measured(trial.report) for trial in sound]
+    observed = [_observations(trial.report) for trial in sound]
     recorded = baseline.by_figure
     watched: dict[tuple[Figure, Direction], None] = dict.fromkeys(
         [(figure, "higher") for figure in recorded if is_gated(figure)]
@@ -38,10 +47,7 @@ def judge_scenario(
     comparisons = [
         compare(
             recorded[figure],
-            [
-                Observation(reading.get(figure), may_pass=trial.report.verdict == "pass")
-                for trial, reading in zip(sound, readings, strict=True)
-            ],
+            [run.get(figure, Observation(None)) for run in observed],
             worse=worse,
             tolerances=tolerances,
             figures_in_gate=len(watched) * scenarios_in_gate,
@@ -63,14 +69,14 @@ def judge_scenario(
     verdicts = [comparison.verdict for comparison in comparisons]
     verdicts += ["fail" for trial in trials if trial.report.verdict == "fail"]
     verdict = worst_verdict([*verdicts, "inconclusive" if gaps else "pass"])
-    unwatched = {figure for reading in readings for figure in reading if is_gated(figure)}
+    unwatched = {figure for trial in sound for figure in gated_figures(trial.report)}
     return outcome_of(trials, verdict, gaps if verdict == "inconclusive" else []).model_copy(
         update={
             "comparisons": comparisons,
             "changes": changes(baseline.settings, settings_of(manifest)),
-            "notes": _doubts(trials)
+            "notes": doubts_of(trials)
             + sorted(
-                f"{figure.label} is not compared, because the baseline lacks it"
+                f"{figure.label} is not compared, since the baseline had too few samples of it"
                 for figure in unwatched - recorded.keys()
             ),
             "worst_run": _run_outcome(_worst_trial(trials, comparisons)),
@@ -81,7 +87,7 @@ def judge_scenario(
 def outcome_of(trials: Sequence[Trial], verdict: Verdict, reasons: list[str]) -> ScenarioOutcome:
     """What can be said of at least one run without a baseline."""
     counted = [trial for trial in trials if verdict != "pass" or trial.report.verdict == "pass"]
-    by_invariant: dict[object, list[InvariantResult]] = {}
+    by_invariant: dict[Invariant, list[InvariantResult]] = {}
     for trial in counted:
         for result in trial.report.invariants:
             by_invariant.setdefault(result.invariant, []).append(result)
@@ -90,10 +96,19 @@ def outcome_of(trials: Sequence[Trial], verdict: Verdict, reasons: list[str]) ->
         verdict=verdict,
         reasons=reasons,
         invariants=[max(results, key=_severity) for results in by_invariant.values()],
-        notes=_doubts(trials),
+        notes=doubts_of(trials),
         runs=[_run_outcome(trial) for trial in trials],
         worst_run=_run_outcome(_worst_trial(trials, [])),
     )
+
+
+def _observations(report: Report) -> dict[Figure, Observation]:
+    # Half of what a baseline asks, so that a figure on the edge does not come and go.
+    thin = thinly_sampled(report, share=0.5)
+    return {
+        figure: Observation(bounds, may_pass=report.verdict == "pass" and figure not in thin)
+        for figure, bounds in measured(report).items()
+    }
 
 
 def _severity(result: InvariantResult) -> tuple[int, float]:
@@ -101,7 +116,8 @@ def _severity(result: InvariantResult) -> tuple[int, float]:
     return _STATUSES_BEST_FIRST.index(result.status), sign * (result.seen or 0)
 
 
-def _doubts(trials: Sequence[Trial]) -> list[str]:
+def doubts_of(trials: Sequence[Trial]) -> list[str]:
+    """A line for each reason that a run was set aside."""
     return [
         f"{trial.path.name} could not vouch: {doubt}"
         for trial in trials

@@ -10,11 +10,11 @@ _ICONS: dict[Standing, str] = {"pass": "✅", "fail": "❌", "inconclusive": "�
 _ACTIVE = re.compile(r"[\\`*\[\]<>|&~$#@]|:(?!\s)|(?<![^\W_])_|_(?![^\W_])|(?<=www)\.|^[-+](?=\s)")
 
 
-def render_markdown(outlines: Sequence[Outline], footer: Sequence[str] = ()) -> str:
-    """A section for each outline, then the commands in `footer`."""
+def render_markdown(outlines: Sequence[Outline], accept_command: str | None = None) -> str:
+    """A section for each outline."""
     blocks = [block for outline in outlines for block in _section(outline)]
-    if footer:
-        blocks += ["To accept these figures as the baseline:", _code(footer)]
+    if accept_command:
+        blocks += ["If this is intended, accept it:", _code(accept_command)]
     return "\n\n".join(filter(None, blocks)) + "\n\n"
 
 
@@ -24,7 +24,7 @@ def _section(outline: Outline) -> list[str]:
         _bullets(outline.findings),
     ]
     if worst := outline.worst_run:
-        blocks += [f"The worst run is {_text(worst.path)}. To repeat it:", _code([worst.command])]
+        blocks += [f"The worst run is {_text(worst.path)}. To repeat it:", _code(worst.command)]
     for table in outline.tables:
         blocks += [_table(table), table.legend]
     return [*blocks, _bullets(outline.notes)]
@@ -42,9 +42,9 @@ def _bullets(lines: Sequence[str]) -> str:
     return "\n".join(f"- {_text(line)}" for line in lines)
 
 
-def _code(lines: Sequence[str]) -> str:
+def _code(line: str) -> str:
     """Indented, since no text can close such a block."""
-    return "\n".join(f"    {printable(line)}" for line in lines)
+    return f"    {printable(line)}"
 
 
 def _text(text: str) -> str:

@@ -1,12 +1,14 @@
 """A verdict put into words and tables once, for every format to lay out."""
 
-import math
+import shlex
 from typing import Literal, NamedTuple
 
 from cachelab.checks.result import InvariantResult, Report, Verdict
+from cachelab.gate.baseline import ScenarioBaseline
 from cachelab.gate.differences import CONFIDENCE
 from cachelab.gate.figure import Figure
-from cachelab.gate.result import Comparison, Difference, RunOutcome, ScenarioOutcome
+from cachelab.gate.result import Comparison, Difference, GateReport, RunOutcome, ScenarioOutcome
+from cachelab.report.terminal import format_number, plain
 from cachelab.spec.invariant import Invariant
 
 Standing = Literal["pass", "fail", "inconclusive", "known", "skipped", "neutral"]
@@ -82,18 +84,36 @@ def outline_scenario(outcome: ScenarioOutcome) -> Outline:
     )
 
 
+def outline_baseline(before: ScenarioBaseline | None, after: ScenarioBaseline) -> Table:
+    """What a new baseline changes."""
+    old, new = before.by_figure if before else {}, after.by_figure
+    rows = []
+    for figure in sorted(old.keys() | new.keys(), key=lambda figure: figure.label):
+        was, now = old.get(figure), new.get(figure)
+        status = "" if was and now else "added" if now else "removed"
+        values = (was.typical if was else None, *((now.typical, now.noise) if now else (None,) * 2))
+        rows.append(Row("neutral", figure.label, "", [status, figure.label, *map(number, values)]))
+    return Table("Baseline", ["", "Figure", "Before", "After", "Noise"], rows)
+
+
+def accept_command(report: GateReport) -> str | None:
+    """How to make a regression the new baseline, if the gate found one that can be."""
+    failed = [outcome.name for outcome in report.scenarios if outcome.verdict == "fail"]
+    names = [name for name in failed if name in report.acceptable]
+    if not (names and report.baseline):
+        return None
+    options = ["--from", report.folder, "--baseline", report.baseline]
+    return shlex.join(["cachelab", "baseline", *names, *options])
+
+
 def printable(text: str) -> str:
     """Spell out control characters, which would break a table, XML or a terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    return plain(text).plain
 
 
 def number(value: float | None) -> str:
-    """About three significant digits, and never an exponent."""
-    if value is None:
-        return "-"
-    if abs(value) >= 100 or value == 0:
-        return f"{value + 0.0:,.0f}"
-    return f"{value:.{2 - math.floor(math.log10(abs(value)))}f}".rstrip("0").rstrip(".")
+    """As the terminal gives it, and also below zero."""
+    return "-" if value is None else f"{'-' if value < 0 else ''}{format_number(abs(value))}"
 
 
 def _signed(value: float) -> str:
@@ -103,10 +123,6 @@ def _signed(value: float) -> str:
 def _sentences(tables: list[Table], verdict: Verdict) -> list[str]:
     rows = (row for table in tables for row in table.rows)
     return [row.sentence for row in rows if row.standing == verdict != "pass"]
-
-
-def _label(invariant: Invariant) -> str:
-    return Figure(metric=invariant.metric, region=invariant.region, phase=invariant.phase).label
 
 
 def _limit(invariant: Invariant) -> str:
@@ -121,11 +137,11 @@ def _known_and_fixed(results: list[InvariantResult]) -> list[str]:
 def _invariant_sentence(result: InvariantResult) -> str:
     invariant = result.invariant
     seen = "not measured" if result.seen is None else number(result.seen)
-    sentence = f"{_label(invariant)} is {seen}, and must be {_limit(invariant)}"
+    sentence = f"{Figure.of(invariant).label} is {seen}, and must be {_limit(invariant)}"
     if result.status == "known":
         return f"Known breach: {sentence} ({invariant.known})"
     if result.status == "fixed":
-        return f"{_label(invariant)} holds now: remove `known: {invariant.known}`"
+        return f"{Figure.of(invariant).label} holds now: remove `known: {invariant.known}`"
     return f"{sentence}: {result.detail}" if result.detail else sentence
 
 
@@ -133,7 +149,7 @@ def _invariant_table(results: list[InvariantResult]) -> Table:
     rows = []
     for result in results:
         standing, status = _INVARIANT_STATUSES[result.status]
-        label, limit = _label(result.invariant), _limit(result.invariant)
+        label, limit = Figure.of(result.invariant).label, _limit(result.invariant)
         cells = [status, label, limit, number(result.seen)]
         rows.append(Row(standing, f"{label} is {limit}", _invariant_sentence(result), cells))
     return Table("Invariants", ["", "Invariant", "Limit", "Seen"], rows)

@@ -1,0 +1,56 @@
+"""The sequence of a comparison: two configurations take turns on one lab."""
+
+import time
+from datetime import timedelta
+
+from cachelab.errors import LabError
+from cachelab.gate.pairs import judge_pairs
+from cachelab.gate.result import GateReport, ScenarioOutcome, Trial
+from cachelab.gate.tolerance import Tolerances
+from cachelab.report.files import write_gate_reports
+from cachelab.runner.experiment import Experiment
+from cachelab.runner.gating import reason_to_give_up
+from cachelab.runner.trials import Budget, Trials
+
+
+def run_comparison(
+    trials: Trials,
+    before: Experiment,
+    after: Experiment,
+    tolerances: Tolerances,
+    runs: int,
+    budget: timedelta,
+) -> GateReport:
+    """`runs` pairs, and more while the verdict is in doubt."""
+    started, remaining = time.monotonic(), Budget(budget)
+    sides = {"before": before, "after": after.with_seed(before.seed)}
+    pairs: list[tuple[Trial, Trial]] = []
+    outcome = ScenarioOutcome(name=after.name, verdict="inconclusive", reasons=[])
+    baseline = None
+    while True:
+        number = len(pairs) + 1
+        # Swapping who goes first cancels a machine that slows or speeds up steadily.
+        order = ("before", "after") if number % 2 else ("after", "before")
+        try:
+            pair = {side: trials.run(sides[side], number, side) for side in order}
+        except LabError as error:
+            outcome = outcome.because(str(error))
+            break
+        pairs.append((pair["before"], pair["after"]))
+        reason = reason_to_give_up(number, remaining)
+        if number < runs:
+            continue
+        outcome, baseline = judge_pairs(pairs, tolerances)
+        if outcome.verdict != "inconclusive":
+            break
+        if reason:
+            outcome = outcome.because(reason)
+            break
+    report = GateReport(
+        verdict=outcome.verdict,
+        scenarios=[outcome],
+        seconds=time.monotonic() - started,
+        folder=str(trials.out),
+    )
+    write_gate_reports(report, {outcome.name: baseline} if baseline else {})
+    return report

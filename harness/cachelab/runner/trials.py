@@ -1,0 +1,68 @@
+"""Repeated runs on one lab, as baselines, gates and comparisons need them."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+
+from rich.console import Console
+
+from cachelab.checks.windows import window_quantiles
+from cachelab.errors import InputError
+from cachelab.gate.result import Trial
+from cachelab.history.folder import RunFolder
+from cachelab.report.gate_terminal import print_trial
+from cachelab.runner.experiment import Experiment, Options, load_experiment
+from cachelab.runner.session import Session
+
+
+@dataclass(frozen=True)
+class Trials:
+    """Runs experiments into one folder, and prints a line for each."""
+
+    session: Session
+    out: Path
+    console: Console
+
+    def run(self, experiment: Experiment, number: int, label: str = "run") -> Trial:
+        """Each number has a seed of its own, so that the noise includes the workload's luck."""
+        run = RunFolder(self.out / experiment.name / f"{label}-{number}")
+        report = self.session.run(experiment.with_seed(experiment.seed + number - 1), run.path)
+        trial = Trial(run.path, run.read_manifest(), report, window_quantiles(run))
+        print_trial(trial, self.console)
+        return trial
+
+
+@contextmanager
+def open_trials(options: Options, keep: bool, out: Path, console: Console) -> Iterator[Trials]:
+    """The lab starts with the first run, and goes at the end unless it is to be kept."""
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"{out} is not an empty folder: remove it, or choose another --out")
+    with Session(options, keep=keep) as session:
+        yield Trials(session, out, console)
+
+
+class Budget:
+    """Time for rounds of runs, counted from now."""
+
+    def __init__(self, allowed: timedelta) -> None:
+        self._round_started = time.monotonic()
+        self._deadline = self._round_started + allowed.total_seconds()
+
+    def allows_another(self) -> bool:
+        """Ask after each round: would one more like it end in time?"""
+        now = time.monotonic()
+        took, self._round_started = now - self._round_started, now
+        return now + took <= self._deadline
+
+
+def load_experiments(scenarios: Sequence[str], options: Options) -> list[Experiment]:
+    """Refuses two scenarios of one name, which would share a baseline."""
+    experiments = [load_experiment(scenario, options) for scenario in scenarios]
+    names = [experiment.name for experiment in experiments]
+    for name in names:
+        if names.count(name) > 1:
+            raise InputError(f"two of the scenarios are named {name}: give each only once")
+    return experiments
