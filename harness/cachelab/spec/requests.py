@@ -58,7 +58,7 @@ class Request(Model):
     """The HTTP method."""
     path: str = Field(pattern=r"^/")
     """Path and query, such as `/links/${key}`."""
-    headers: dict[HeaderName, HeaderValue] = {}
+    headers: dict[HeaderName, HeaderValue] = Field({})
     """Extra headers."""
     body: str | None = None
     """A plain text body."""
@@ -68,11 +68,11 @@ class Request(Model):
     """A URL-encoded form body."""
     value: ValuePlace = ValuePlace()
     """Where a read's value sits in the reply."""
-    status: list[Status] = []
+    status: list[Status] = Field([])
     """Statuses that mean it did as asked. Empty means any 2xx."""
-    absent: list[Status] = [404]
+    absent: list[Status] = Field([404])
     """Statuses that mean there is no such key."""
-    not_applied: list[Status] = []
+    not_applied: list[Status] = Field([])
     """Statuses that mean it certainly had no effect. After any other, that is unknown."""
     tier_header: HeaderName | None = None
     """A header that says what served a read: cache (or hit), gutter, database (or miss)."""

@@ -97,7 +97,7 @@ class Workload(Model):
     """The share of requests that go to the hottest key. The others follow `zipf`."""
     value_bytes: int = Field(100, ge=1, le=MAX_VALUE_BYTES)
     """The size of a value. It is never shorter than its token, about 20 bytes."""
-    regions: dict[str, Weight] = {}
+    regions: dict[str, Weight] = Field({})
     """Relative weights by region name. Empty means even; otherwise one left out gets no load."""
     mix: Mix = Mix(read=99, update=1)
     """What is asked for."""

@@ -46,7 +46,7 @@ class Traffic:
         with theirs, self._log_path.open("ab") as log:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-u", "-m", "cachelab.traffic.generator"],
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 stdout=log,
                 stderr=log,
                 env=_environment(),

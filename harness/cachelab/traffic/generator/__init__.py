@@ -1,0 +1,1 @@
+"""The Locust subprocess. Importing Locust patches the whole process, so nothing else may."""
