@@ -1,12 +1,13 @@
 """Turn samples of a server's cumulative counter into counts over any stretch of time."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from cachelab.checks.timeline import MILLISECOND_NS, Span
+from cachelab.checks.timeline import MILLISECOND_NS, SECOND_NS, Span
 
 GAP_NS = 250 * MILLISECOND_NS
 """Between samples closer than this, counts are spread evenly. Further apart, they are bounded."""
@@ -60,7 +61,7 @@ class ReadCounter:
         clipped = steps.select(
             pl.col("from_ns", "time_ns").clip(*load), reads=pl.when(even).then("reads").otherwise(0)
         )
-        self.samples_ns: Times = steps["time_ns"].to_numpy()
+        self._samples_ns = steps["time_ns"].to_numpy()
         self._origin_ns = load.start_ns
         first_ns = clipped["from_ns"][0] if clipped.height else load.start_ns
         self._even_ns = np.append(first_ns, clipped["time_ns"].to_numpy())
@@ -74,6 +75,20 @@ class ReadCounter:
     def edges_ns(self) -> Times:
         """The times at which the count's slope changes."""
         return np.concatenate([self._even_ns, self._unfinished_ns])
+
+    def sampled_between(self, start_ns: Times, end_ns: Times) -> NDArray[np.bool_]:
+        """Whether each stretch has a sample in it, or is followed closely by one."""
+        return np.searchsorted(self._samples_ns, start_ns) < np.searchsorted(
+            self._samples_ns, end_ns + GAP_NS
+        )
+
+    def even_shares(self, span: Span) -> list[tuple[float, Span]]:
+        """However a gap's reads were spread, one of its seconds had at least an even share."""
+        return [
+            (reads / math.ceil((to_ns - from_ns) / SECOND_NS), Span(from_ns, to_ns))
+            for from_ns, to_ns, reads in self.gaps.select("from_ns", "time_ns", "reads").rows()
+            if span.start_ns <= from_ns < to_ns <= span.end_ns
+        ]
 
     def between(self, start_ns: Times, end_ns: Times) -> Bounds:
         """The reads in each stretch. A gap's reads may all have come at its worst moment."""

@@ -1,6 +1,5 @@
 """The load on Postgres, from its own counters."""
 
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -102,18 +101,21 @@ def reads_between(servers: list[Server], start_ns: Times, end_ns: Times) -> Boun
     return Bounds(lower, upper)
 
 
+def second_starts(server: Server, span: Span) -> Times:
+    """Where in `span` the busiest second may start: it has a sample at one end, or just inside."""
+    edges = server.reads.edges_ns()
+    starts = np.concatenate([edges, edges - 1, edges - SECOND_NS, edges - SECOND_NS + 1])
+    last_ns = max(span.start_ns, span.end_ns - SECOND_NS)
+    inside = starts[(starts > span.start_ns) & (starts < last_ns)]
+    return np.sort(np.append(inside, [span.start_ns, last_ns]))
+
+
 def busiest_second(server: Server, span: Span) -> Peak:
     """The sliding second within `span` that has the most reads."""
-    edges = server.reads.edges_ns()
-    # The maximum has an edge at one end of its second, or just inside it.
-    starts = np.concatenate([edges, edges - 1, edges - SECOND_NS, edges - SECOND_NS + 1])
-    starts = np.unique(starts.clip(span.start_ns, max(span.start_ns, span.end_ns - SECOND_NS)))
+    starts = second_starts(server, span)
     lower, upper = reads_between([server], starts, np.minimum(starts + SECOND_NS, span.end_ns))
     peaks = [(float(lower.max()), int(starts[lower.argmax()]))]
-    # However a long gap's reads were spread, one of its seconds had at least an even share.
-    for from_ns, to_ns, reads in server.reads.gaps.select("from_ns", "time_ns", "reads").rows():
-        if span.start_ns <= from_ns < to_ns <= span.end_ns:
-            peaks.append((reads / math.ceil((to_ns - from_ns) / SECOND_NS), from_ns))
+    peaks += [(share, gap.start_ns) for share, gap in server.reads.even_shares(span)]
     reads, start_ns = max(peaks)
     return Peak(reads, float(upper.max()), start_ns, server)
 

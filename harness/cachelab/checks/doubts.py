@@ -24,7 +24,7 @@ def find_doubts(evidence: Evidence) -> Iterator[str]:
         return
     yield from manifest.doubts
     if not manifest.finished:
-        yield f"The run did not finish. It is checked up to {timeline.moment(timeline.load.end_ns)}."
+        yield f"The run did not finish: checked up to {timeline.moment(timeline.load.end_ns)}."
     for fault in manifest.faults:
         if fault.confirmed_ns is None:
             yield f"A fault did not bite: {fault.description}."
@@ -36,7 +36,7 @@ def find_doubts(evidence: Evidence) -> Iterator[str]:
 
 
 def _generator_fell_behind(evidence: Evidence) -> Iterator[str]:
-    """One short stall is the scheduler's doing. Being late for long, or very late, is starvation."""
+    """One short stall is the scheduler's doing. Late for long, or very late, is starvation."""
     lag_ns = pl.col("start_ns") - pl.col("due_ns")
     # A write made directly in SQL may wait for its connection, which is no fault of the generator.
     sent = evidence.requests.lazy().filter(pl.col("sent") & ~pl.col("direct"))

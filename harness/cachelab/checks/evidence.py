@@ -7,9 +7,12 @@ import polars as pl
 from cachelab.checks.operations import IS_OK, IS_READ, IS_WRITE, compact
 from cachelab.checks.sources import trace_reads
 from cachelab.checks.timeline import Span, Timeline
+from cachelab.errors import InputError
 from cachelab.history.folder import RunFolder, polars_schema
 from cachelab.history.manifest import Manifest
 from cachelab.history.schema import HISTORY, Table
+
+_IS_LOAD = (pl.col("source") == "load") & (pl.col("op") != "final")
 
 
 class Evidence:
@@ -28,7 +31,11 @@ class Evidence:
     @classmethod
     def of_run(cls, run: RunFolder) -> "Evidence":
         """Load a run folder, finished or not."""
-        return cls(run.scan(HISTORY), run)
+        try:
+            return cls(run.scan(HISTORY), run)
+        except (pl.exceptions.PolarsError, ValueError) as error:
+            cause = str(error).splitlines()[0]
+            raise InputError(f"the history in {run.path} is damaged: {cause}") from None
 
     def scan(self, table: Table) -> pl.LazyFrame:
         """One of the run's other tables. An imported history has none of their rows."""
@@ -49,7 +56,7 @@ class Evidence:
         if start_ns is None or end_ns is None:
             first_ns, last_ns = (
                 self.operations.lazy()
-                .filter(pl.col("source") == "load", pl.col("op") != "final")
+                .filter(_IS_LOAD)
                 .select(pl.col("due_ns").min(), pl.col("start_ns").max() + 1)
                 .collect()
                 .row(0)
@@ -98,21 +105,21 @@ class Evidence:
         """The `ok` writes."""
         return self.operations.filter(IS_WRITE & IS_OK)
 
+    @property
+    def load(self) -> pl.DataFrame:
+        """The load's operations, with whether each `failed`: one aborted on purpose did not."""
+        aborted = IS_WRITE & (pl.col("outcome") == "fail") & pl.col("error").is_null()
+        return self.operations.with_columns(failed=~IS_OK & ~aborted).filter(_IS_LOAD)
+
     @cached_property
     def requests(self) -> pl.DataFrame:
         """The load's requests. A multi-get is one, with counts of its keys."""
-        aborted = IS_WRITE & (pl.col("outcome") == "fail") & pl.col("error").is_null()
-        rows = (
-            self.operations.lazy()
-            .filter(pl.col("source") == "load", pl.col("op") != "final")
-            .with_columns(
-                read=IS_READ,
-                failed=~IS_OK & ~aborted,
-                direct=IS_WRITE & pl.col("instance").is_null(),
-                keys_read=(IS_READ & pl.col("sent")).cast(pl.UInt32),
-                keys_tiered=(IS_READ & IS_OK & pl.col("hit").is_not_null()).cast(pl.UInt32),
-                keys_hit=(IS_READ & IS_OK & pl.col("hit").fill_null(False)).cast(pl.UInt32),
-            )
+        rows = self.load.lazy().with_columns(
+            read=IS_READ,
+            direct=IS_WRITE & pl.col("instance").is_null(),
+            keys_read=(IS_READ & pl.col("sent")).cast(pl.UInt32),
+            keys_tiered=(IS_READ & IS_OK & pl.col("hit").is_not_null()).cast(pl.UInt32),
+            keys_hit=(IS_READ & IS_OK & pl.col("hit").fill_null(False)).cast(pl.UInt32),
         )
         counts = ["keys_read", "keys_tiered", "keys_hit"]
         largest = ["start_ns", "end_ns", "read", "failed", "direct", "sent"]

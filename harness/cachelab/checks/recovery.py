@@ -70,4 +70,4 @@ def _recovery_ms(
 
 def _tolerated(expected: Counts) -> Counts:
     """A quarter more than usual, plus four standard deviations of a Poisson count."""
-    return 1.25 * expected + 4 * np.sqrt(expected)
+    return np.asarray(1.25 * expected + 4 * np.sqrt(expected))

@@ -15,7 +15,7 @@ _IN_SESSION = pl.col("session").is_not_null()
 
 def session_violations(evidence: Evidence) -> dict[Metric, pl.DataFrame]:
     """The reads that break each guarantee."""
-    reads = evidence.reads.select("key", "region", "session", "start_ns", "end_ns", "last_source")
+    reads = evidence.reads
     if not reads["session"].count():
         return {
             "read_your_writes_violations": reads.clear(),

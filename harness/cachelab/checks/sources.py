@@ -118,7 +118,7 @@ def _settle(writes: pl.DataFrame, reads: pl.DataFrame) -> pl.DataFrame:
 
 
 def _outdate(writes: pl.DataFrame, later: pl.DataFrame, by: list[str], latest: str) -> pl.DataFrame:
-    """Set `outdated_ns`: when one of `later`, started after it settled, settled; `latest` at most."""
+    """Set `outdated_ns`: the first settling of one of `later` that began after it, or `latest`."""
     overwrites = later.sort("start_ns").select(
         *by,
         overwrite_ns="start_ns",

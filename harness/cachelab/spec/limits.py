@@ -1,6 +1,5 @@
 """Limits as typed on the command line: `METRIC[:REGION][:PHASE]=MAX`, or `>=MIN`."""
 
-import difflib
 import math
 import re
 from collections.abc import Collection
@@ -8,6 +7,7 @@ from typing import get_args
 
 from cachelab.errors import InputError
 from cachelab.spec.invariant import Invariant, Metric, Phase
+from cachelab.spec.suggest import suggestion
 
 _LIMIT = re.compile(r"([^<>=]+)(<=|>=|=)([^<>=]*)")
 
@@ -30,14 +30,10 @@ def _parse(text: str, regions: Collection[str] | None) -> Invariant:
     if len(scope) == 1 and scope[0] in phases:
         scope.insert(0, "")
     region, phase = [*scope, "", ""][:2]
-    if region and regions is not None:
-        _require(
-            *(
-                ("region", region, regions)
-                if phase
-                else ("region or phase", region, [*regions, *phases])
-            )
-        )
+    if region and regions is not None and phase:
+        _require("region", region, regions)
+    elif region and regions is not None:
+        _require("region or phase", region, [*regions, *phases])
     if phase:
         _require("phase", phase, phases)
     bound = {"min" if match[2] == ">=" else "max": _number(match[3])}
@@ -48,11 +44,7 @@ def _parse(text: str, regions: Collection[str] | None) -> Invariant:
 
 def _require(kind: str, name: str, known: Collection[str]) -> None:
     if name not in known:
-        close = difflib.get_close_matches(name.lower(), known, n=1)
-        hint = (
-            f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(known) or 'none'}"
-        )
-        raise ValueError(f"there is no {kind} {name!r}. {hint}")
+        raise ValueError(f"there is no {kind} {name!r}. {suggestion(name.lower(), known)}")
 
 
 def _number(text: str) -> float:

@@ -1,0 +1,180 @@
+"""Read a user's Parquet, JSON Lines or CSV file into columns, and find a row's line in it."""
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import orjson
+import polars as pl
+
+from cachelab.errors import InputError
+
+_LINES_SEARCHED_FOR_HEADER = 50
+_LINES_SEARCHED_FOR_FIELDS = 10_000
+_NULL_WORDS = [
+    "null",
+    "NULL",
+    "Null",
+    "None",
+    "nil",
+    "(nil)",
+    "NA",
+    "N/A",
+    "n/a",
+    "#N/A",
+    "NaN",
+    "nan",
+    r"\N",
+]
+
+
+class Sheet(NamedTuple):
+    """A file's rows, under the file's own column names."""
+
+    rows: pl.DataFrame
+    locate: Callable[[int], str]
+    """Says where a row is, such as `line 12`. Slow, so only for messages."""
+
+
+def column_name(header: str) -> str:
+    """`Start NS` and `startNs` both mean `start_ns`."""
+    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header))
+    return "_".join(words).lower()
+
+
+def read_sheet(path: Path, columns: list[str]) -> Sheet:
+    """Read by the file's extension. `columns` are those that matter."""
+    suffix = path.suffix.lower()
+    try:
+        if suffix == ".parquet":
+            with path.open("rb") as file:
+                return Sheet(pl.read_parquet(file), lambda row: f"row {row + 1}")
+        if suffix in (".jsonl", ".ndjson", ".json"):
+            return _read_json_lines(path, _read_utf8(path), columns)
+        if suffix in (".csv", ".tsv"):
+            return _read_csv(path, _read_utf8(path))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror or error}") from None
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"cannot read {path}: {str(error).splitlines()[0]}") from None
+    raise InputError(f"{path}: give a run folder, or a .parquet, .jsonl or .csv history")
+
+
+def _read_utf8(path: Path) -> bytes:
+    data = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    try:
+        data.decode()
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, line {line}: not UTF-8 text. Save the file as UTF-8") from None
+    return data
+
+
+def _read_json_lines(path: Path, data: bytes, columns: list[str]) -> Sheet:
+    def lines() -> Iterator[tuple[int, bytes]]:
+        return ((number, line) for number, line in enumerate(io.BytesIO(data), 1) if line.strip())
+
+    def fields(most: int | None) -> list[str]:
+        names: dict[str, object] = {}
+        for number, line in islice(lines(), most):
+            try:
+                record = orjson.loads(line)
+            except orjson.JSONDecodeError as error:
+                record = error.msg
+            if not isinstance(record, dict):
+                cause = f" ({record})" if isinstance(record, str) else ""
+                raise InputError(f"{path}, line {number}: expected one JSON object a line{cause}")
+            names.update(record)
+        return list(names)
+
+    names = fields(_LINES_SEARCHED_FOR_FIELDS)
+    # An optional field, such as lost_ns, may first appear anywhere.
+    seen = set(map(column_name, names))
+    names += [name for name in columns if name not in seen and f'"{name}"'.encode() in data]
+    try:
+        rows = (
+            pl.read_ndjson(data, schema=dict.fromkeys(names, pl.String))
+            if names
+            else pl.DataFrame()
+        )
+    except pl.exceptions.PolarsError:
+        fields(None)
+        raise
+    return Sheet(rows, lambda row: f"line {next(islice(lines(), row, None))[0]}")
+
+
+def _read_csv(path: Path, data: bytes) -> Sheet:
+    if b"\n" not in data:
+        data = data.replace(b"\r", b"\n")
+    header_line, offset, separator, header = _find_header(path, data)
+
+    def records() -> Iterator[tuple[int, list[str]]]:
+        text = io.StringIO(data[offset:].decode(), newline="\n")
+        reader = csv.reader(text, delimiter=separator, strict=True)
+        line = header_line + 1
+        try:
+            for cells in reader:
+                yield line, cells
+                line = header_line + reader.line_num + 1
+        except csv.Error as error:
+            raise InputError(f"{path}, line {line}: check the quotes ({error})") from None
+
+    def locate(row: int) -> str:
+        return f"line {next(islice(records(), row, None))[0]}"
+
+    # A spare column takes a separator at the end of each row, and shows up rows that are too long.
+    names = [*(name if name.strip() else f" {at}" for at, name in enumerate(header)), " spare"]
+    if len(set(names)) < len(names):
+        raise InputError(f"{path}, line {header_line}: a column is named twice")
+    try:
+        rows = pl.read_csv(
+            f"{separator * len(header)}\n".encode() + data[offset:],
+            separator=separator,
+            schema=dict.fromkeys(names, pl.String),
+        )
+    except pl.exceptions.PolarsError:
+        for line, cells in records():
+            if len(cells) > len(header):
+                raise _too_long(path, f"line {line}") from None
+        raise
+    rows = rows.select(pl.all().str.strip_chars().replace("", None))
+    if (row := rows[" spare"].is_not_null().arg_true().first()) is not None:
+        raise _too_long(path, locate(int(str(row))))
+    return Sheet(_clear_null_words(path, rows, locate), locate)
+
+
+def _find_header(path: Path, data: bytes) -> tuple[int, int, str, list[str]]:
+    """The header's line, the offset after it, its separator and its cells, below any title."""
+    lines = io.BytesIO(data)
+    for number, line in enumerate(islice(lines, _LINES_SEARCHED_FOR_HEADER), 1):
+        for separator in ",;\t|":
+            text = line[:10_000].decode(errors="ignore").replace("\r", "")
+            cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
+            if len({"op", "key", "value", "start_ns", "end_ns"} & set(map(column_name, cells))) > 1:
+                return number, lines.tell(), separator, cells
+    raise InputError(f"{path}: found no header line that names op, key, value, start_ns and end_ns")
+
+
+def _too_long(path: Path, where: str) -> InputError:
+    return InputError(
+        f"{path}, {where}: more cells than the header has. Quote any cell that holds the separator"
+    )
+
+
+def _clear_null_words(path: Path, rows: pl.DataFrame, locate: Callable[[int], str]) -> pl.DataFrame:
+    """Exports spell an empty cell in many ways. As a value, such a word could also be the text."""
+    kept = [name for name in rows.columns if column_name(name) in ("key", "value")]
+    for name in kept:
+        ambiguous = rows[name].is_in(_NULL_WORDS).arg_true()
+        if column_name(name) == "value" and len(ambiguous):
+            raise InputError(
+                f"{path}, {locate(ambiguous[0])}: the value {rows[name][ambiguous[0]]!r} could be"
+                " text or mean absent. Leave the cell empty for absent, or use JSON Lines"
+            )
+    others = pl.exclude(kept)
+    return rows.with_columns(pl.when(~others.is_in(_NULL_WORDS)).then(others))
