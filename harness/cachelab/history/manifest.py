@@ -43,6 +43,8 @@ class Failover(Record):
     old_primary: str
     new_primary: str
     promoted_ns: int
+    fork_lsn: int = 0
+    """The log position up to which the old primary's commits survive."""
     fenced_ns: int | None = None
     """When the old primary stopped taking writes: after `promoted_ns` in a split brain."""
 

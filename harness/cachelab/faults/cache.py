@@ -1,0 +1,134 @@
+"""Faults of a cache's contents, memory, replication and slots."""
+
+from contextlib import suppress
+
+from redis import ResponseError
+
+from cachelab.errors import InputError, LabError
+from cachelab.faults import targets
+from cachelab.faults.strike import Strike
+from cachelab.lab import cluster
+from cachelab.lab.effects import Effects, SlotChange
+from cachelab.lab.nodes import redis
+from cachelab.lab.plan import REDIS_ROLES, Plan
+from cachelab.lab.state import LabState
+from cachelab.lab.waiting import wait_for
+from cachelab.spec import faults
+from cachelab.spec.template import fill
+
+
+def check(plan: Plan, fault: faults.NodeFault) -> None:
+    """Refuse a target that is not a cache server of the right kind."""
+    needs_replica = isinstance(fault, faults.CutReplica)
+    aimed = targets.candidates(plan, fault, "cache")
+    if not {node.role for node in aimed} <= {*(["cache"] if needs_replica else REDIS_ROLES)}:
+        raise InputError(f"{fault.do} needs a cache node")
+    shards = [node.shard for node in plan.having("cache", region=aimed[0].region)]
+    if needs_replica and (fault.role == "cache-primary" or len(shards) == len(set(shards))):
+        raise InputError("cut-replica needs a cache replica")
+
+
+def flush(strike: Strike, fault: faults.Flush) -> None:
+    nodes = _primaries(strike.state, fault)
+    strike.begin(f"flush {', '.join(nodes)}", nodes=nodes)
+    sizes = []
+    for node in nodes:
+        with redis.connect(strike.state, node) as client:
+            sizes.append(client.pipeline().dbsize().flushall().dbsize().execute()[::2])
+    had, left = map(sum, zip(*sizes, strict=True))
+    strike.note(f"{had:,} entries dropped")
+    strike.confirm(lambda: had and not left, timeout_s=0)
+
+
+def expire_key(strike: Strike, fault: faults.ExpireKey) -> None:
+    state = strike.state
+    template = state.topology.service.cache_key
+    key = fault.key or (template and strike.hot_key and fill(template, {"key": strike.hot_key}))
+    if not key:
+        raise InputError("with no load there is no hottest key: give `key`")
+    regions = [fault.region] if fault.region else list(state.topology.regions)
+    nodes = [name for region in regions for name in cluster.primaries(state, region).values()]
+    strike.begin(f"expire {key}", regions=regions)
+
+    def expired_on(node: str) -> bool:
+        with suppress(ResponseError):  # MOVED: another node has its slot
+            return bool(redis.ask(strike.state, node, "PEXPIRE", key, 1))
+        return False
+
+    strike.confirm(lambda: [node for node in nodes if expired_on(node)], timeout_s=1)
+
+
+def shrink_memory(strike: Strike, fault: faults.ShrinkMemory) -> None:
+    nodes = _primaries(strike.state, fault)
+
+    def evicted() -> int:
+        return sum(redis.info(strike.state, node, "stats").get("evicted_keys", 0) for node in nodes)
+
+    evicted_before = evicted()
+    limits = {node: {"maxmemory": str(_limit(strike.state, node, fault.keep))} for node in nodes}
+    description = f"shrink {', '.join(nodes)} to {fault.keep:.0%} of the entries"
+    strike.begin(description, Effects(settings=limits), nodes)
+    strike.confirm(lambda: evicted() > evicted_before)
+
+
+def cut_replica(strike: Strike, fault: faults.CutReplica) -> None:
+    nodes = targets.resolve(strike.state, fault, "cache-replica")
+    # The replication stream shares the primary's client link, so it is cut at the login instead.
+    wrong_password = {node: {"masterauth": "cut-off"} for node in nodes}
+    description = f"cut {', '.join(nodes)} from its primary"
+    strike.begin(description, Effects(settings=wrong_password), nodes)
+    for node in nodes:
+        redis.ask(strike.state, node, "CLIENT", "KILL", "TYPE", "master")
+    links = (redis.info(strike.state, node, "replication") for node in nodes)
+    strike.confirm(lambda: all(it.get("master_link_status") == "down" for it in links), timeout_s=0)
+
+
+def add_node(strike: Strike, fault: faults.AddNode) -> None:
+    region = fault.region or strike.state.primary_region
+    _reshape(strike, f"add a cache primary in {region}", SlotChange(region=region, action="add"))
+
+
+def remove_node(strike: Strike, fault: faults.RemoveNode) -> None:
+    region = fault.region or strike.state.primary_region
+    change = SlotChange(region=region, action="remove")
+    _reshape(strike, f"remove a cache primary in {region}", change)
+
+
+def reshard(strike: Strike, fault: faults.Reshard) -> None:
+    region = fault.region or strike.state.primary_region
+    change = SlotChange(region=region, action="shift", share=fault.share)
+    _reshape(strike, f"move {fault.share:.0%} of the slots in {region}", change)
+
+
+def _reshape(strike: Strike, description: str, change: SlotChange) -> None:
+    region = change.region
+    with strike.lab.store.locked():
+        if cluster.is_disturbed(strike.state, region):
+            raise LabError(f"slots cannot move while another fault has the cache in {region}")
+        wait_for(lambda: not cluster.problem(strike.state, region), "a whole cluster", 15)
+        with strike.lab.store.change() as state:
+            state.reshaped.add(region)
+        strike.begin(description, Effects(slots=change), regions=[region])
+        moved = cluster.converge(strike.lab, region)
+    strike.note(f"{moved:,} slots moved")
+    strike.confirm(lambda: moved and cluster.slots_are_placed(strike.state, region))
+
+
+def _primaries(state: LabState, fault: faults.NodeFault) -> list[str]:
+    """With no node or role: all of a region's."""
+    if not (fault.node or fault.role):
+        fault = fault.model_copy(update={"all": True, "region": fault.region or state.primary_region})
+    nodes = targets.resolve(state, fault, "cache-primary")
+    leading = [n for n in nodes if redis.info(state, n, "replication").get("role") == "master"]
+    if not leading:
+        raise LabError(f"{fault.do} needs a cache primary that answers, unlike {', '.join(nodes)}")
+    return leading
+
+
+def _limit(state: LabState, node: str, keep: float) -> int:
+    with redis.connect(state, node) as client:
+        sample = client.scan(count=200)[1]
+        entry_bytes = sum(client.memory_usage(key) or 0 for key in sample) / max(len(sample), 1)
+        surplus_bytes = entry_bytes * client.dbsize() * (1 - keep)
+        memory = client.info("memory")
+    return max(int(memory["used_memory"] - memory["mem_not_counted_for_evict"] - surplus_bytes), 1)

@@ -1,0 +1,86 @@
+"""Every fault by name: refusing those that cannot work, and injecting the rest."""
+
+from collections.abc import Callable
+from typing import Any
+
+import psycopg2
+from redis import RedisError
+
+from cachelab.errors import InputError, LabError
+from cachelab.faults import (
+    cache,
+    invalidator,
+    links,
+    nodes,
+    postgres_capacity,
+    postgres_replication,
+    postgres_roles,
+    postgres_sql,
+    targets,
+)
+from cachelab.faults.strike import Strike
+from cachelab.lab.plan import Plan
+from cachelab.spec import faults
+from cachelab.spec.suggest import suggestion
+from cachelab.spec.topology import Topology
+
+INJECTORS: dict[type[faults.Fault], Callable[[Strike, Any], None]] = {
+    faults.Partition: links.partition,
+    faults.Latency: links.latency,
+    faults.Bandwidth: links.bandwidth,
+    faults.Reset: links.reset,
+    faults.Flap: links.flap,
+    faults.Kill: nodes.kill,
+    faults.Pause: nodes.pause,
+    faults.Restart: nodes.restart,
+    faults.RollingRestart: nodes.rolling_restart,
+    faults.LoseRegion: nodes.lose_region,
+    faults.KillPrimary: nodes.kill_primary,
+    faults.Promote: postgres_roles.promote,
+    faults.ReplicaLag: postgres_replication.replica_lag,
+    faults.SlowStandby: postgres_replication.slow_standby,
+    faults.Capacity: postgres_capacity.capacity,
+    faults.DropSlot: invalidator.drop_slot,
+    faults.Sql: postgres_sql.run_sql,
+    faults.Flush: cache.flush,
+    faults.ExpireKey: cache.expire_key,
+    faults.ShrinkMemory: cache.shrink_memory,
+    faults.CutReplica: cache.cut_replica,
+    faults.AddNode: cache.add_node,
+    faults.RemoveNode: cache.remove_node,
+    faults.Reshard: cache.reshard,
+    faults.StallInvalidator: invalidator.stall,
+    faults.Redeliver: invalidator.redeliver,
+    faults.DropEvents: invalidator.drop_events,
+}
+
+
+def check(topology: Topology, fault: faults.Fault) -> None:
+    """Raise InputError if the fault names something that this topology lacks."""
+    plan = Plan(topology)
+    for region in (getattr(fault, "region", None), *(getattr(fault, "between", None) or ())):
+        if region is not None and region not in topology.regions:
+            raise InputError(f"there is no region {region!r}. {suggestion(region, topology.regions)}")
+    match fault:
+        case faults.LinkFault():
+            links.check(plan, fault)
+        case faults.ReplicaLag() | faults.SlowStandby():
+            postgres_replication.check(plan, fault)
+        case faults.Flush() | faults.ShrinkMemory() | faults.CutReplica():
+            cache.check(plan, fault)
+        case faults.NodeFault():
+            targets.candidates(plan, fault)
+        case faults.KillPrimary(tier="db") | faults.Promote():
+            postgres_roles.check(plan, fault.to, across_regions=isinstance(fault, faults.Promote))
+        case faults.StallInvalidator() | faults.Redeliver() if not plan.having(invalidator.ROLE):
+            raise InputError(f"{fault.do} needs a worker named {invalidator.ROLE!r}")
+        case faults.ExpireKey(key=None) if not topology.service.cache_key:
+            raise InputError("expire-key needs a `key`, or the service's `cache_key`")
+
+
+def inject(strike: Strike, fault: faults.Fault) -> None:
+    """Returns once the fault is confirmed, or has had its chance; one that goes on, at its end."""
+    try:
+        INJECTORS[type(fault)](strike, fault)
+    except (psycopg2.Error, RedisError) as error:
+        raise LabError(f"a server failed in mid-fault: {str(error).strip()}") from None

@@ -1,0 +1,64 @@
+"""Healing: remove a fault's effects from the state, and let the lab follow."""
+
+import time
+from collections.abc import Collection
+
+from cachelab.faults.strike import amend, note
+from cachelab.lab import cluster, failover, health
+from cachelab.lab.effects import Effects
+from cachelab.lab.lab import Lab
+from cachelab.lab.reconcile import reconcile
+from cachelab.lab.waiting import poll
+
+_RETURN_WAIT_S = 15
+
+
+def heal(lab: Lab, fault_ids: Collection[str]) -> None:
+    """Other faults, and the baseline latency, stay as they are."""
+    with lab.store.locked():
+        with lab.store.change() as state:
+            healed = {it: state.effects.pop(it) for it in fault_ids if it in state.effects}
+            state.undo_sql += [effects.sql.undo for effects in healed.values() if effects.sql]
+        if state.succession:
+            failover.finish_failover(lab)
+        # Before any link is restored, so that nothing reaches the deposed primary through it.
+        if lab.state.deposed and not any(e.split_brain for e in state.effects.values()):
+            failover.end_split_brain(lab)
+        reconcile(lab)
+    for fault_id, effects in healed.items():
+        _await_return(lab, fault_id, effects)
+        amend(lab, fault_id, end_ns=time.monotonic_ns())
+
+
+def heal_all(lab: Lab) -> None:
+    """Heal every fault, start any node that has died, and wait until the lab is whole."""
+    with lab.store.locked():
+        dead = lab.died_unasked()
+        with lab.store.change() as state:
+            state.to_restart.update(dead)
+    heal(lab, list(state.effects))
+    health.wait_until_whole(lab)
+
+
+def await_nodes(lab: Lab, nodes: Collection[str]) -> bool:
+    """Whether nodes are working again. Gives up early if another fault may be in their way."""
+
+    def are_back() -> bool:
+        return not any(health.node_problem(lab.state, node) for node in nodes)
+
+    def is_obstructed() -> bool:
+        return any(e.killed or e.paused or e.links for e in lab.state.effects.values())
+
+    poll(lambda: are_back() or is_obstructed(), _RETURN_WAIT_S)
+    return are_back()
+
+
+def _await_return(lab: Lab, fault_id: str, effects: Effects) -> None:
+    if effects.killed and await_nodes(lab, effects.killed):
+        names = effects.killed[0] if len(effects.killed) == 1 else f"{len(effects.killed)} nodes"
+        note(lab, fault_id, f"{names} back up")
+    # While the cluster has other trouble, the slots go home with the last heal.
+    if effects.slots:
+        with lab.store.locked():
+            if not cluster.is_disturbed(lab.state, effects.slots.region):
+                cluster.converge(lab, effects.slots.region)

@@ -1,0 +1,140 @@
+"""Faults of nodes: kill, pause, restart and the loss of a region."""
+
+import time
+
+from cachelab.faults import postgres_roles, targets
+from cachelab.faults.healing import await_nodes
+from cachelab.faults.strike import NO_EFFECTS, Strike
+from cachelab.lab import cluster
+from cachelab.lab.effects import Effects
+from cachelab.lab.nodes import redis
+from cachelab.lab.plan import REDIS_ROLES
+from cachelab.lab.waiting import poll
+from cachelab.spec import faults
+
+_ELECTION_SLACK_S = 10
+
+
+def kill(strike: Strike, fault: faults.Kill) -> None:
+    _kill(strike, targets.resolve(strike.state, fault))
+
+
+def kill_primary(strike: Strike, fault: faults.KillPrimary) -> None:
+    if fault.tier == "db":
+        postgres_roles.kill_and_fail_over(strike, fault.to)
+    else:
+        aim = faults.Kill(role="cache-primary", region=fault.region)
+        _kill(strike, targets.resolve(strike.state, aim), "the cache primary ")
+
+
+def pause(strike: Strike, fault: faults.Pause) -> None:
+    freeze(strike, targets.resolve(strike.state, fault), "pause")
+
+
+def freeze(strike: Strike, nodes: list[str], verb: str) -> None:
+    """Pause nodes, and watch for a cache replica to take over."""
+    heirs = _heirs(strike, nodes)
+    strike.begin(f"{verb} {', '.join(nodes)}", Effects(paused=nodes), nodes)
+    alive = strike.lab.runtime.alive
+    strike.confirm(lambda: set(nodes) <= {node for node, it in alive().items() if it == "paused"})
+    _watch_election(strike, heirs)
+
+
+def restart(strike: Strike, fault: faults.Restart) -> None:
+    nodes = targets.resolve(strike.state, fault)
+    strike.begin(f"restart {', '.join(nodes)} ({fault.data})", nodes=nodes)
+    _restart(strike, nodes, fault.data)
+
+
+def rolling_restart(strike: Strike, fault: faults.RollingRestart) -> None:
+    nodes = targets.resolve(strike.state, fault)
+    strike.begin(f"restart {len(nodes)} nodes in turn ({fault.data})", nodes=nodes)
+    for node in nodes:
+        _restart(strike, [node], fault.data)
+        planned = strike.state.plan.nodes[node]
+        if planned.role == "cache":
+            _await_cluster(strike, planned.region)
+        if node != nodes[-1] and strike.ending.wait(fault.gap.total_seconds()):
+            strike.note(f"the load ended after {nodes.index(node) + 1} of {len(nodes)} nodes")
+            break
+
+
+def lose_region(strike: Strike, fault: faults.LoseRegion) -> None:
+    state = strike.state
+    region = fault.region or list(state.topology.regions)[-1]
+    nodes = [name for name in state.plan.nodes if state.plan.nodes[name].region == region]
+    nodes = [name for name in nodes if name in state.enrolled]
+    elsewhere = [name for name in state.upstreams if name not in nodes]
+    fails_over = state.primary in nodes and elsewhere
+    with strike.lab.store.locked():
+        successor = postgres_roles.choose_successor(state, elsewhere) if fails_over else None
+        strike.begin(f"lose all of {region}", Effects(killed=nodes), nodes)
+        if successor:
+            postgres_roles.promote_successor(strike, successor, fenced_ns=time.monotonic_ns())
+    _confirm_dead(strike, nodes)
+
+
+def _kill(strike: Strike, nodes: list[str], title: str = "") -> None:
+    heirs = _heirs(strike, nodes)
+    were_alive = strike.lab.runtime.alive().keys() & nodes
+    strike.begin(f"kill {title}{', '.join(nodes)}", Effects(killed=nodes), nodes)
+    if were_alive:
+        _confirm_dead(strike, nodes)
+    _watch_election(strike, heirs)
+
+
+def _confirm_dead(strike: Strike, nodes: list[str]) -> None:
+    strike.confirm(lambda: strike.lab.runtime.alive().keys().isdisjoint(nodes))
+
+
+def _restart(strike: Strike, nodes: list[str], data: str) -> None:
+    lab = strike.lab
+    with lab.store.locked():
+        state = lab.state
+        caches = [node for node in nodes if state.plan.nodes[node].role in REDIS_ROLES]
+        saved = [node for node in caches if data == "warm" and redis.ask(state, node, "SAVE")]
+        strike.change(Effects(killed=nodes))
+        _confirm_dead(strike, nodes)
+        with lab.store.change() as state:
+            state.keep_entries.update(saved)
+            for standby in state.upstreams.keys() & nodes if data == "empty" else ():
+                state.discard_data(standby)
+        strike.change(NO_EFFECTS)
+    if await_nodes(lab, nodes):
+        strike.note(f"{', '.join(nodes)} back up")
+
+
+def _await_cluster(strike: Strike, region: str) -> None:
+    poll(
+        lambda: cluster.is_disturbed(strike.state, region)
+        or not cluster.problem(strike.state, region),
+        _ELECTION_SLACK_S,
+    )
+
+
+def _heirs(strike: Strike, nodes: list[str]) -> dict[str, str]:
+    """The cache replicas that could take over, each with the node that it follows."""
+    state = strike.state
+    hit = [state.plan.nodes[name] for name in nodes]
+    leaders = [n for n in hit if n.role == "cache" and cluster.holds_slots(state, n.name)]
+    return {
+        member.name: leader.name
+        for leader in leaders
+        for member in cluster.members(state, leader.region)
+        if member.shard == leader.shard and member.name not in nodes
+    }
+
+
+def _watch_election(strike: Strike, heirs: dict[str, str]) -> None:
+    def all_are_replaced() -> bool:
+        for heir in [heir for heir in heirs if cluster.holds_slots(strike.state, heir)]:
+            replaced = heirs[heir]
+            strike.note(f"{heir} promoted in place of {replaced}")
+            for rival in [rival for rival, leader in heirs.items() if leader == replaced]:
+                del heirs[rival]
+        return not heirs
+
+    patience_s = 3 * strike.state.topology.cache.node_timeout.total_seconds() + _ELECTION_SLACK_S
+    poll(lambda: all_are_replaced() or strike.ending.is_set(), patience_s)
+    for leader in sorted(set(heirs.values())):
+        strike.note(f"no replica has replaced {leader}")

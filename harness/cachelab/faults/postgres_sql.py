@@ -1,0 +1,69 @@
+"""Any SQL, with the changes that it makes recorded as writes."""
+
+import time
+from pathlib import Path
+
+import polars as pl
+import psycopg2
+from psycopg2.extensions import cursor as Cursor
+
+from cachelab.errors import LabError
+from cachelab.faults.strike import Strike
+from cachelab.history.folder import RunFolder
+from cachelab.history.recorder import Recorder
+from cachelab.history.schema import HISTORY
+from cachelab.lab.database import SERVICE_TABLES_SQL
+from cachelab.lab.nodes import postgres
+from cachelab.lab.truth import read_truth
+from cachelab.lab.waiting import wait_for
+from cachelab.spec import faults
+
+_RECORDING_WAIT_S = 15
+_QUOTED_CHARACTERS = 60
+
+
+def run_sql(strike: Strike, fault: faults.Sql) -> None:
+    state = strike.state
+    if state.primary not in state.responsive:
+        raise LabError("the Postgres primary is down")
+    strike.begin(f"SQL: {' '.join(fault.sql.split())[:_QUOTED_CHARACTERS]}", nodes=[state.primary])
+    api = state.topology.service
+    try:
+        with postgres.connect(state, state.primary, postgres.SERVICE_DATABASE) as cursor:
+            cursor.execute("begin")
+            keys = _hold_writers(cursor, state.run_path, state.runs - 1) if state.run_path else []
+            start_ns = time.monotonic_ns()
+            before = read_truth(cursor, api, keys)
+            cursor.execute(fault.sql)
+            after = read_truth(cursor, api, keys)
+            cursor.execute("commit")
+            end_ns = time.monotonic_ns()
+    except psycopg2.Error as error:
+        raise LabError(f"the SQL failed: {str(error).strip()}") from None
+    changed = {key: value for key, value in after.items() if value != before[key]}
+    if state.run_path:
+        recorder = Recorder(state.run_path, HISTORY)
+        shared = {"op": "write", "start_ns": start_ns, "end_ns": end_ns, "outcome": "ok"}
+        shared |= {"region": state.primary_region, "source": "setup"}
+        for key, value in changed.items():
+            row = shared | {"key": key, "value": value}
+            recorder.rows.append(tuple(row.get(column) for column in HISTORY.columns))
+        recorder.flush()
+        strike.note(f"{len(changed):,} keys changed")
+    strike.confirm(lambda: cursor.statusmessage == "COMMIT")
+
+
+def _hold_writers(cursor: Cursor, run_path: Path, namespace: int) -> list[str]:
+    """Block writes, so that any difference is this fault's. Returns every key written so far."""
+    cursor.execute(SERVICE_TABLES_SQL)
+    cursor.execute(f"lock {', '.join(name for name, _, _ in cursor)} in exclusive mode")
+    inserted = "select new_token from cachelab.commits where old_token is null and new_token ~ %s"
+    cursor.execute(inserted, [f"^v{namespace}-"])
+    committed = {token for (token,) in cursor}
+
+    def recorded_keys() -> list[str] | None:
+        history = RunFolder(run_path).scan(HISTORY).filter(pl.col("op") == "write")
+        writes = history.select("key", "value").collect()
+        return writes["key"].unique().to_list() if committed <= set(writes["value"]) else None
+
+    return wait_for(recorded_keys, "the latest inserts to be recorded", _RECORDING_WAIT_S)

@@ -1,0 +1,84 @@
+"""Turning a fault's names into nodes. Roles are resolved when the fault fires."""
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+from cachelab.errors import InputError, LabError
+from cachelab.lab import cluster
+from cachelab.lab.nodes import redis
+from cachelab.lab.plan import TOXIPROXY, Node, Plan
+from cachelab.lab.state import LabState
+from cachelab.spec.faults import NodeFault
+from cachelab.spec.suggest import suggestion
+
+_CHANGING_ROLES = {
+    "db-primary": "db",
+    "db-replica": "db",
+    "cache-primary": "cache",
+    "cache-replica": "cache",
+}
+
+
+def matching(pattern: str, names: Iterable[str], noun: str) -> list[str]:
+    """The names that a name or pattern stands for."""
+    known = list(names)
+    if found := [name for name in known if fnmatchcase(name, pattern)]:
+        return found
+    raise InputError(f"there is no {noun} {pattern!r}. {suggestion(pattern, known)}")
+
+
+def candidates(plan: Plan, fault: NodeFault, default_role: str | None = None) -> list[Node]:
+    """The nodes that a fault could come to mean, whatever their roles are by then."""
+    nodes = [node for node in plan.nodes.values() if node.role != TOXIPROXY]
+    role = fault.role or default_role
+    if fault.node:
+        names = matching(fault.node, (node.name for node in nodes), "node")
+        nodes = [node for node in nodes if node.name in names]
+    elif role is None:
+        raise InputError(f"{fault.do} needs a `node` or a `role`")
+    if role and (fault.role or not fault.node):
+        roles = dict.fromkeys([*_CHANGING_ROLES, *(node.role for node in nodes)])
+        if role not in roles:
+            raise InputError(f"there is no role {role!r}. {suggestion(role, roles)}")
+        nodes = [node for node in nodes if node.role == _CHANGING_ROLES.get(role, role)]
+    nodes = [node for node in nodes if fault.region in (None, node.region)]
+    if not nodes:
+        raise InputError(f"no node fits this {fault.do}")
+    return nodes
+
+
+def resolve(state: LabState, fault: NodeFault, default_role: str | None = None) -> list[str]:
+    """The nodes that a fault means now."""
+    nodes = [n for n in candidates(state.plan, fault, default_role) if n.name in state.enrolled]
+    role = fault.role or (None if fault.node else default_role)
+    if role:
+        nodes = _playing(state, role, [node for node in nodes if node.name not in state.killed])
+    if not nodes:
+        raise LabError(f"no running node fits this {fault.do}")
+    if fault.node or fault.all:
+        return [node.name for node in nodes]
+    local = [node for node in nodes if node.region == state.primary_region]
+    return [_busiest(state, local or nodes).name]
+
+
+def _playing(state: LabState, role: str, nodes: list[Node]) -> list[Node]:
+    if role in ("db-primary", "db-replica"):
+        return [node for node in nodes if (node.name in state.upstreams) == (role == "db-replica")]
+    if role in ("cache-primary", "cache-replica"):
+        answering = [node for node in nodes if node.name in state.responsive]
+        regions = {node.region for node in answering}
+        leaders = {name for region in regions for name in cluster.primaries(state, region).values()}
+        return [node for node in answering if (node.name in leaders) == (role == "cache-primary")]
+    return nodes
+
+
+def _busiest(state: LabState, nodes: list[Node]) -> Node:
+    """For a cache replica that is its primary's load, so that faults by role meet in one shard."""
+    if nodes[0].role != "cache" or len(nodes) == 1:
+        return nodes[0]
+    shard_load = {
+        (region, shard): redis.info(state, name, "stats").get("instantaneous_ops_per_sec", 0)
+        for region in {node.region for node in nodes}
+        for shard, name in cluster.primaries(state, region).items()
+    }
+    return max(nodes, key=lambda node: shard_load.get((node.region, node.shard or 0), -1))

@@ -1,0 +1,122 @@
+"""Whether a lab is whole, and waiting until it is."""
+
+import time
+from collections.abc import Callable, Collection, Iterator
+
+from cachelab.errors import LabError
+from cachelab.lab import cluster
+from cachelab.lab.lab import Lab
+from cachelab.lab.links import desired_proxies
+from cachelab.lab.nodes import postgres, redis, service
+from cachelab.lab.nodes.toxiproxy import Toxiproxy
+from cachelab.lab.plan import REDIS_ROLES, TOXIPROXY
+from cachelab.lab.reconcile import reconcile, statements_in_force
+from cachelab.lab.state import LabState
+from cachelab.lab.waiting import poll
+
+_SERVER_TIMEOUT_S = 60
+_LIVENESS_CHECK_S = 0.5
+
+
+def node_problem(state: LabState, node: str) -> str | None:
+    """Why a node cannot do its work, or None if it can."""
+    role = state.plan.nodes[node].role
+    if node not in state.responsive:
+        return "it is down"
+    if role == TOXIPROXY:
+        return None if Toxiproxy(state).answers() else "it does not answer"
+    if role in REDIS_ROLES:
+        return None if redis.ask(state, node, "PING") else "it does not answer"
+    if role != "db":
+        return service.readiness_problem(state, node)
+    streaming = "exists (select from pg_stat_wal_receiver where status = 'streaming')"
+    rows = postgres.ask(state, node, f"select pg_is_in_recovery(), {streaming}")
+    if rows is None:
+        return "it does not answer"
+    if node in state.upstreams:
+        return None if rows == [(True, True)] else "it is not following the primary"
+    return "it is still in recovery" if rows[0][0] else None
+
+
+def wait_until_ready(lab: Lab, nodes: Collection[str]) -> None:
+    """Fails at once if a node has died, with the end of its log."""
+    for node in nodes:
+        state = lab.state
+        patience = state.topology.service.start_timeout.total_seconds()
+        timeout_s = patience if state.plan.nodes[node].is_service else _SERVER_TIMEOUT_S
+        if found := _outlast(lab, lambda: node_problem(lab.state, node), timeout_s):  # noqa: B023
+            raise lab.failure(node, f"not ready after {timeout_s:g} s: {found}")
+
+
+def problems(state: LabState) -> Iterator[str]:
+    """All that keeps the lab from being what its state calls for."""
+    for node in state.plan.nodes:
+        if node in state.enrolled and (found := node_problem(state, node)):
+            yield f"{node}: {found}"
+        if node in state.responsive and state.settings_of(node) != state.configured.get(node, {}):
+            yield f"{node}: it has a fault's settings"
+    if statements_in_force(state) != state.applied_sql:
+        yield f"{state.primary}: a fault's SQL is not undone"
+    for region in state.topology.regions:
+        if found := cluster.problem(state, region):
+            yield found
+    actual = Toxiproxy(state).proxies()
+    for name, wanted in desired_proxies(state).items():
+        if name not in actual or actual[name][1:] != wanted[1:]:  # it respells `listen`
+            yield f"link {name} is not as it should be"
+
+
+def wait_until_whole(lab: Lab) -> None:
+    """After the last heal: every node ready, every replica following, every slot at home.
+
+    Returns early if another fault begins, since its heal will wait in turn.
+    """
+
+    def first_problem() -> str | None:
+        if lab.state.effects:
+            return None
+        if found := next(problems(lab.state), None):
+            reconcile(lab)
+        return found
+
+    def wait() -> None:
+        if found := _outlast(lab, first_problem, _SERVER_TIMEOUT_S):
+            raise LabError(f"The lab is not whole after {_SERVER_TIMEOUT_S} s: {found}")
+
+    wait()
+    with lab.store.locked():
+        state = lab.state
+        reshaped = [] if state.effects else sorted(state.reshaped)
+        for region in reshaped:
+            cluster.converge(lab, region)
+        if not state.effects:
+            with lab.store.change() as state:
+                state.undo_sql, state.applied_sql, state.reshaped = [], [], set()
+    if reshaped:
+        wait()
+
+
+def wait_for_replicas(lab: Lab, timeout_s: float = _SERVER_TIMEOUT_S) -> bool:
+    """Whether every standby has replayed, in time, all that the primary has written by now."""
+    state = lab.state
+    written = postgres.position(state, state.primary)
+    behind = set(state.upstreams)
+
+    def caught_up() -> bool:
+        behind.difference_update(
+            [node for node in behind if (postgres.position(state, node) or 0) >= (written or 0)]
+        )
+        return not behind
+
+    return written is not None and poll(caught_up, timeout_s)
+
+
+def _outlast(lab: Lab, problem: Callable[[], str | None], timeout_s: float) -> str | None:
+    """The problem that remains when time is up."""
+    deadline = time.monotonic() + timeout_s
+    while not poll(lambda: problem() is None, _LIVENESS_CHECK_S):
+        if dead := lab.died_unasked():
+            raise lab.failure(dead[0], "it stopped by itself")
+        if time.monotonic() > deadline:
+            return problem()
+    return None

@@ -1,0 +1,55 @@
+"""A handle on one lab."""
+
+from collections.abc import Callable
+
+from cachelab.errors import LabError
+from cachelab.lab.nodes import postgres, redis, service, toxiproxy
+from cachelab.lab.plan import REDIS_ROLES, TOXIPROXY
+from cachelab.lab.runtimes.base import Launch
+from cachelab.lab.runtimes.choose import open_runtime
+from cachelab.lab.state import LabState
+from cachelab.lab.store import Store
+
+_LOG_TAIL_LINES = 20
+
+
+class Lab:
+    """Its state file and its runtime. Any number of handles, in any process, can share a lab."""
+
+    def __init__(self, store: Store, progress: Callable[[str], None] = lambda _: None) -> None:
+        self.store = store
+        self.progress = progress
+        self.runtime = open_runtime(store, progress)
+        self.before_kill: Callable[[set[str]], None] = lambda _: None
+        """Lets a run take a last sample of nodes that are about to die."""
+
+    @property
+    def state(self) -> LabState:
+        """As it is now."""
+        return self.store.read()
+
+    def launch(self, state: LabState, node: str) -> Launch:
+        """How to start a node."""
+        role = state.plan.nodes[node].role
+        if role == TOXIPROXY:
+            return toxiproxy.launch(state)
+        if role == "db":
+            return postgres.launch(state, node)
+        if role in REDIS_ROLES:
+            return redis.launch(state, node)
+        return service.launch(state, node, self.runtime.python)
+
+    def logs(self, node: str) -> str:
+        """All that a node has printed, without the lab's password."""
+        return self.runtime.logs(node).replace(self.state.password, "<password>")
+
+    def failure(self, node: str, problem: str) -> LabError:
+        """An error that ends with the end of a node's log."""
+        tail = "\n".join(self.logs(node).splitlines()[-_LOG_TAIL_LINES:])
+        ending = f" The end of its log:\n{tail}" if tail else " Its log is empty."
+        return LabError(f"{node}: {problem}.{ending}")
+
+    def died_unasked(self) -> list[str]:
+        """The nodes that should be running and are not."""
+        with self.store.locked():
+            return sorted(self.state.started - self.state.killed - self.runtime.alive().keys())

@@ -1,0 +1,192 @@
+"""Starting a lab, resetting it for another run, and tearing it down."""
+
+import secrets
+import shutil
+import signal
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from cachelab.errors import InputError, LabError
+from cachelab.lab import cluster, database, health
+from cachelab.lab.failover import fail_over
+from cachelab.lab.lab import Lab
+from cachelab.lab.nodes import redis, service
+from cachelab.lab.plan import MIGRATION, REDIS_ROLES, TOXIPROXY, Node, Plan
+from cachelab.lab.ports import free_ports
+from cachelab.lab.reconcile import reconcile
+from cachelab.lab.state import LabState
+from cachelab.lab.store import Store, creating_a_lab, lab_names
+from cachelab.lab.waiting import in_parallel
+from cachelab.spec.topology import Topology
+
+
+def up(name: str, topology: Topology, runtime: str, progress: Callable[[str], None]) -> Lab:
+    """Start a lab. If that fails or is interrupted, nothing is left of it."""
+    service.check_templates(_blank_state(name, topology, runtime))
+    store = Store(name)
+    with creating_a_lab():
+        if store.exists():
+            raise InputError(f"Lab {name!r} is already up: `cachelab down` it, or use another --lab")
+        taken = {port for other in lab_names() for port in _ports_of(other)}
+        state = _blank_state(name, topology, runtime)
+        state.ports = dict(zip(state.ports, free_ports(len(state.ports), taken), strict=True))
+        store.write(state)
+    try:
+        with store.in_use():
+            # Open to Postgres's own user, but only for folders whose names it knows.
+            state.directory.mkdir()
+            state.directory.chmod(0o711)
+            lab = Lab(store, progress)
+            _build(lab)
+    except BaseException:
+        down(Lab(store))
+        raise
+    return lab
+
+
+def down(lab: Lab) -> None:
+    """Remove all that the lab made. The state file goes last, so a failure can be retried."""
+    with _ignoring_interrupts(), lab.store.locked():
+        lab.runtime.remove()
+        if lab.state.directory.exists():
+            shutil.rmtree(lab.state.directory)
+        lab.store.delete()
+
+
+def reset(lab: Lab, topology: Topology) -> None:
+    """Make a lab with no active fault as good as new, with this topology's settings."""
+    lab.progress("Resetting the lab")
+    service.check_templates(lab.state.model_copy(update={"topology": topology}))
+    if lab.state.effects or lab.died_unasked():
+        raise LabError("The lab has a fault or a dead node")
+    with lab.store.change() as state:
+        state.ready, state.topology = False, topology
+        state.enrolled -= {node.name for node in state.plan.services}
+    reconcile(lab)
+    health.wait_until_whole(lab)
+    _restore_database_roles(lab)
+    database.restore(lab.state)
+    in_parallel(lambda region: _empty_cache(lab.state, region), topology.regions)
+    with lab.store.change() as state:
+        state.faults, state.failovers, state.runs = {}, [], 0
+    _start_services(lab)
+
+
+def _blank_state(name: str, topology: Topology, runtime: str) -> LabState:
+    plan, lab_id = Plan(topology), secrets.token_hex(4)
+    primary, *standbys = (node.name for node in plan.having("db"))
+    return LabState(
+        name=name,
+        id=lab_id,
+        runtime=runtime,
+        topology=topology,
+        password=secrets.token_hex(16),
+        directory=Path(tempfile.gettempdir(), f"cachelab-{name}-{lab_id}"),
+        ports=dict.fromkeys(plan.endpoints, 0),
+        primary=primary,
+        upstreams=dict.fromkeys(standbys, primary),
+        writers=dict.fromkeys(topology.regions, primary),
+        readers=plan.first_databases,
+    )
+
+
+def _ports_of(name: str) -> Iterable[int]:
+    try:
+        return Store(name).read().ports.values()
+    except InputError:  # it has just been taken down
+        return ()
+
+
+def _build(lab: Lab) -> None:
+    lab.runtime.prepare()
+    lab.progress("Starting Postgres, Redis and Toxiproxy")
+    state = lab.state
+    stores = state.plan.having(TOXIPROXY, *REDIS_ROLES)
+    _enrol(lab, [state.plan.nodes[state.primary], *(node for node in stores if not node.spare)])
+
+    def form_cache(region: str) -> None:
+        health.wait_until_ready(lab, [node.name for node in cluster.members(lab.state, region)])
+        cluster.converge(lab, region)
+
+    def prepare(region: str | None) -> None:
+        return form_cache(region) if region else _prepare_database(lab)
+
+    in_parallel(prepare, [None, *state.topology.regions])
+    _start_services(lab)
+
+
+def _prepare_database(lab: Lab) -> None:
+    state = lab.state
+    health.wait_until_ready(lab, [state.primary])
+    database.create(state)
+    _enrol(lab, [state.plan.nodes[standby] for standby in state.upstreams])
+    if state.topology.service.migrate:
+        timeout_s = state.topology.service.start_timeout.total_seconds()
+        launch = service.launch_migration(lab.state, lab.runtime.python)
+        if (code := lab.runtime.run(launch, timeout_s)) != 0:
+            outcome = f"exited with {code}" if code else f"took over {timeout_s:g} s"
+            raise lab.failure(MIGRATION, f"the service's migration {outcome}")
+    health.wait_until_ready(lab, state.upstreams)
+    database.finish(state)
+
+
+def _start_services(lab: Lab) -> None:
+    lab.progress("Starting the service")
+    if not health.wait_for_replicas(lab):
+        raise LabError("The Postgres standbys do not catch up with the primary")
+    services = lab.state.plan.services
+    _enrol(lab, services)
+    health.wait_until_ready(lab, [node.name for node in services])
+    with lab.store.change() as state:
+        state.ready = True
+    reconcile(lab)
+    health.wait_until_whole(lab)
+
+
+def _enrol(lab: Lab, nodes: Iterable[Node]) -> None:
+    with lab.store.locked():
+        with lab.store.change() as state:
+            state.enrolled |= {node.name for node in nodes}
+        reconcile(lab)
+
+
+def _restore_database_roles(lab: Lab) -> None:
+    state = lab.state
+    planned = state.plan.first_databases
+    first = planned[state.topology.home_region]
+    if state.primary != first:
+        health.wait_for_replicas(lab)
+        with lab.store.change() as changed:
+            changed.enrolled.remove(state.primary)
+        fail_over(lab, first, fenced_ns=time.monotonic_ns())
+        _enrol(lab, [state.plan.nodes[state.primary]])
+        health.wait_until_whole(lab)
+    with lab.store.change() as changed:
+        changed.readers = planned
+
+
+def _empty_cache(state: LabState, region: str) -> None:
+    cluster.restore_roles(state, region)
+    gutters = [node.name for node in state.plan.having("gutter", region=region)]
+    for node in (*cluster.primaries(state, region).values(), *gutters):
+        with redis.connect(state, node) as client:
+            client.flushall()
+            if client.dbsize():
+                raise LabError(f"{node} is not empty after a flush")
+
+
+@contextmanager
+def _ignoring_interrupts() -> Iterator[None]:
+    """A second Ctrl-C must not leave half a lab behind."""
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if is_main else ()
+    previous = {number: signal.signal(number, signal.SIG_IGN) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -1,0 +1,112 @@
+"""The service under test: its app, workers and migration, and the addresses that they get."""
+
+import json
+import os
+from contextlib import closing
+from http.client import HTTPConnection, HTTPException
+
+from cachelab.errors import InputError
+from cachelab.lab.nodes import postgres
+from cachelab.lab.plan import MIGRATION, Node
+from cachelab.lab.runtimes.base import Launch
+from cachelab.lab.state import LabState
+from cachelab.spec.suggest import suggestion
+from cachelab.spec.template import fill, placeholders
+
+SERVICE_IMAGE = "service"
+"""The key in `LabState.images` of the app's image."""
+
+
+def launch(state: LabState, name: str, python: str) -> Launch:
+    """How to start an app or a worker."""
+    node, service = state.plan.nodes[name], state.topology.service
+    worker = service.workers.get(node.role)
+    values = variables(state, node, python)
+    listen_port = int(values["listen.port"])
+    env = service.env | (worker.env if worker else {})
+    return Launch(
+        name=name,
+        image=node.role if worker and worker.image else SERVICE_IMAGE,
+        command=[_fill(word, values) for word in (worker or service).command or []],
+        env=_inherited(service.inherit) | {key: _fill(text, values) for key, text in env.items()},
+        ports={listen_port: state.ports[name]},
+        directory=service.directory,
+    )
+
+
+def launch_migration(state: LabState, python: str) -> Launch:
+    """The migration runs as the first app would."""
+    app = state.plan.having("app")[0]
+    values = variables(state, app, python)
+    command = [_fill(word, values) for word in state.topology.service.migrate or []]
+    return launch(state, app.name, python)._replace(name=MIGRATION, command=command, ports={})
+
+
+def check_templates(state: LabState) -> None:
+    """Refuse an unknown placeholder or a missing variable before anything starts."""
+    launch_migration(state, python="")
+    for node in state.plan.services:
+        launch(state, node.name, python="")
+
+
+def variables(state: LabState, node: Node, python: str) -> dict[str, str]:
+    """The placeholders of one node's command and environment. Every address is a link."""
+    listen = state.listen_address(node.name)
+    fixed_port = state.topology.service.port if state.hosts and node.role == "app" else None
+    values = {
+        "python": python,
+        "node": node.name,
+        "region": node.region,
+        "listen.host": listen.host,
+        "listen.port": str(fixed_port or listen.port),
+        "settings": json.dumps(state.topology.reference_settings()),
+        "db.name": postgres.SERVICE_DATABASE,
+        "db.user": postgres.SERVICE_USER,
+        "db.password": state.password,
+        "cache.password": state.password,
+    }
+    for use in ("write", "read"):
+        address = state.lab_address(f"{node.name}.db-{use}")
+        values[f"db.{use}.url"] = postgres.url(state, address, postgres.SERVICE_USER)
+        values[f"db.{use}.host"] = address.host
+        values[f"db.{use}.port"] = str(address.port)
+    members = [n for n in state.plan.having("cache", region=node.region) if not n.spare]
+    cache = [state.lab_address(f"{member.name}.client") for member in members]
+    own_links = (link for link in state.plan.links.values() if link.caller == node.name)
+    gutter = [state.lab_address(link.name) for link in own_links if link.kind == "cache"]
+    return values | {
+        "cache.url": f"redis://:{state.password}@{cache[0]}/0",
+        "cache.host": cache[0].host,
+        "cache.port": str(cache[0].port),
+        "cache.nodes": ",".join(map(str, cache)),
+        "gutter.nodes": ",".join(map(str, gutter)),
+    }
+
+
+def readiness_problem(state: LabState, name: str) -> str | None:
+    """Why a node is not ready, or None if it is."""
+    service = state.topology.service
+    path = service.workers.get(state.plan.nodes[name].role, service).ready
+    if path is None:
+        return None
+    with closing(HTTPConnection(*state.host_address(name), timeout=2)) as connection:
+        try:
+            connection.request("GET", path)
+            reply = connection.getresponse()
+            body = reply.read(300).decode(errors="replace")
+        except (OSError, HTTPException) as error:
+            return f"GET {path} got no answer ({error})"
+    return None if 200 <= reply.status < 300 else f"GET {path} answered {reply.status} {body!r}"
+
+
+def _fill(template: str, values: dict[str, str]) -> str:
+    for name in placeholders(template):
+        if name not in values:
+            raise InputError(f"The service uses an unknown ${{{name}}}. {suggestion(name, values)}")
+    return fill(template, values)
+
+
+def _inherited(names: list[str]) -> dict[str, str]:
+    if missing := [name for name in names if name not in os.environ]:
+        raise InputError(f"The service inherits {', '.join(missing)}, which is not set here")
+    return {name: os.environ[name] for name in names}

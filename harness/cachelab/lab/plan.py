@@ -1,0 +1,109 @@
+"""The nodes and links that a topology calls for, whatever the runtime."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from cachelab.spec.topology import Topology
+
+TOXIPROXY = "toxiproxy"
+MIGRATION = "migrate"
+REDIS_ROLES = ("cache", "gutter")
+SERVER_ROLES = ("db", *REDIS_ROLES, TOXIPROXY)
+
+LinkKind = Literal["db-write", "db-read", "replication", "cache", "bus"]
+
+
+class Node(NamedTuple):
+    """A process or container."""
+
+    name: str
+    role: str
+    region: str
+    shard: int | None = None
+    """For a cache node: which primary it starts as, or starts following."""
+    spare: bool = False
+    """Planned, so that it has addresses, but only started by `add-node`."""
+
+    @property
+    def is_service(self) -> bool:
+        """Whether it runs the code under test."""
+        return self.role not in SERVER_ROLES
+
+
+class Link(NamedTuple):
+    """A Toxiproxy proxy."""
+
+    name: str
+    kind: LinkKind
+    region: str
+    """Where its callers are."""
+    caller: str | None
+    """None if shared: clients and replicas all follow a cluster node's announced address."""
+    target: str | None = None
+    """None if it follows Postgres's roles."""
+
+
+class Plan:
+    """Every node and link, by name."""
+
+    def __init__(self, topology: Topology) -> None:
+        nodes = [Node(TOXIPROXY, TOXIPROXY, "")]
+        for region in topology.regions:
+            nodes.extend(_region_nodes(topology, region))
+        self.nodes = {node.name: node for node in nodes}
+        self.links = {link.name: link for node in nodes for link in self._links_of(node)}
+
+    def having(self, *roles: str, region: str | None = None) -> list[Node]:
+        """The nodes with one of these roles."""
+        return [n for n in self.nodes.values() if n.role in roles and region in (None, n.region)]
+
+    @property
+    def services(self) -> list[Node]:
+        """Apps and workers."""
+        return [node for node in self.nodes.values() if node.is_service]
+
+    @property
+    def first_databases(self) -> dict[str, str]:
+        """Where each region's reads go until a failover."""
+        return {node.region: node.name for node in self.having("db") if node.name.endswith("-1")}
+
+    @property
+    def endpoints(self) -> list[str]:
+        """Everything that needs a port."""
+        buses = [bus_endpoint(node.name) for node in self.having("cache")]
+        return [*self.nodes, *buses, *self.links]
+
+    def _links_of(self, node: Node) -> Iterator[Link]:
+        name, region = node.name, node.region
+        if node.role == "db":
+            yield Link(f"{name}.replication", "replication", region, name)
+        elif node.role == "cache":
+            yield Link(f"{name}.client", "cache", region, None, name)
+            yield Link(f"{name}.bus", "bus", region, None, name)
+        elif node.is_service:
+            yield Link(f"{name}.db-write", "db-write", region, name)
+            yield Link(f"{name}.db-read", "db-read", region, name)
+            for gutter in self.having("gutter", region=region):
+                suffix = gutter.name.removeprefix(f"{region}-")
+                yield Link(f"{name}.{suffix}", "cache", region, name, gutter.name)
+
+
+def bus_endpoint(node: str) -> str:
+    """The name of a cluster node's second port."""
+    return f"{node}:bus"
+
+
+def _region_nodes(topology: Topology, region: str) -> Iterator[Node]:
+    def numbered(role: str, count: int) -> Iterator[Node]:
+        return (Node(f"{region}-{role}-{number + 1}", role, region) for number in range(count))
+
+    cache = topology.cache
+    yield from numbered("db", topology.regions[region].databases)
+    *members, spare = numbered("cache", cache.primaries * (1 + cache.replicas) + 1)
+    for index, member in enumerate(members):
+        yield member._replace(shard=index % cache.primaries)
+    yield spare._replace(shard=cache.primaries, spare=True)
+    yield from numbered("gutter", cache.gutter)
+    yield from numbered("app", topology.regions[region].apps)
+    for worker in topology.service.workers:
+        yield Node(f"{region}-{worker}", worker, region)

@@ -1,0 +1,93 @@
+"""The one place that makes nodes, links and server settings match a lab's state."""
+
+from contextlib import suppress
+
+import psycopg2
+from redis import RedisError
+
+from cachelab.lab.lab import Lab
+from cachelab.lab.links import desired_proxies
+from cachelab.lab.nodes import postgres, redis
+from cachelab.lab.nodes.toxiproxy import Toxiproxy, ToxiproxySilentError
+from cachelab.lab.plan import TOXIPROXY
+from cachelab.lab.state import LabState
+from cachelab.lab.waiting import poll
+
+_TOXIPROXY_START_S = 20
+
+
+def reconcile(lab: Lab) -> None:
+    """Safe to repeat, and to run after a command that died halfway."""
+    with lab.store.locked():
+        state, alive = lab.state, lab.runtime.alive()
+        wanted = state.enrolled - state.killed
+        restarting = state.to_restart - state.paused
+        doomed = alive.keys() - (wanted - restarting)
+        frozen = {node for node, liveness in alive.items() if liveness == "paused"}
+        # Resumed first: Toxiproxy can wedge on a link whose end has stopped reading.
+        lab.runtime.resume(frozen - state.paused - doomed)
+        if (staying := state.started & wanted - restarting) != state.started:
+            with lab.store.change() as state:
+                state.started = staying
+        if TOXIPROXY in state.started:
+            apply_links(lab)
+        if doomed:
+            lab.before_kill(doomed)
+            lab.runtime.kill(doomed)
+        if missing := wanted - state.started:
+            _start(lab, missing, alive.keys() - doomed)
+            apply_links(lab)
+        _configure_servers(lab)
+        lab.runtime.pause((state.paused & wanted) - (frozen - doomed))
+
+
+def apply_links(lab: Lab) -> None:
+    """Lay the proxies and toxics, on a new Toxiproxy if this one is dead or wedged."""
+    state = lab.state
+    try:
+        Toxiproxy(state).apply(desired_proxies(state))
+    except ToxiproxySilentError:
+        with lab.store.change() as state:
+            state.toxiproxy_restarts += 1
+        lab.runtime.kill([TOXIPROXY])
+        _start(lab, {TOXIPROXY}, set())
+        Toxiproxy(state).apply(desired_proxies(state))
+
+
+def statements_in_force(state: LabState) -> list[str]:
+    """The SQL that the primary should have run: healed faults undone, then active ones done."""
+    active = [effects.sql.do for effects in state.effects.values() if effects.sql]
+    return [*state.undo_sql, *active]
+
+
+def _start(lab: Lab, nodes: set[str], already_up: set[str]) -> None:
+    state = lab.state
+    launched = [node for node in state.plan.nodes if node in nodes - already_up]
+    # Caches first: a new Redis Cluster node refuses commands for its first two seconds.
+    launched.sort(key=lambda node: state.plan.nodes[node].role not in (TOXIPROXY, "cache"))
+    lab.runtime.start([lab.launch(state, node) for node in launched])
+    with lab.store.change() as state:
+        state.started |= nodes
+        state.to_restart -= nodes
+        state.keep_entries -= nodes
+        state.configured |= {node: state.settings_of(node) for node in launched}
+    if TOXIPROXY in nodes and not poll(Toxiproxy(state).answers, _TOXIPROXY_START_S):
+        raise lab.failure(TOXIPROXY, "it did not start")
+
+
+def _configure_servers(lab: Lab) -> None:
+    """A server that cannot answer yet is left for a later pass."""
+    state = lab.state
+    for node in state.responsive:
+        if (settings := state.settings_of(node)) != state.configured.get(node, {}):
+            with suppress(psycopg2.OperationalError, RedisError):
+                (postgres if state.plan.nodes[node].role == "db" else redis).configure(state, node)
+                with lab.store.change() as changed:
+                    changed.configured[node] = settings
+    statements = statements_in_force(state)
+    if statements != state.applied_sql and state.primary in state.responsive:
+        with suppress(psycopg2.OperationalError):
+            with postgres.connect(state, state.primary, postgres.SERVICE_DATABASE) as cursor:
+                cursor.execute(";".join(["select", *statements]))
+            with lab.store.change() as changed:
+                changed.applied_sql = statements
