@@ -57,7 +57,7 @@ def test_a_whole_run_records_every_kind_of_request(bench, workers):
     written = set(history.filter(op="write")["key"])
     assert (sweep.keys, sweep.missed_keys) == (len(written), 0)
     finals = dict(bench.history(op="final").select("key", "value").rows())
-    stored = {code: url for code, url in bench.links.run("select * from links")}
+    stored = dict(bench.links.run("select * from links"))
     assert {key for key in written if finals[key]} == stored.keys()
     assert all(url.startswith(finals[code]) and len(url) == 100 for code, url in stored.items())
     for app in (bench.east, bench.west):

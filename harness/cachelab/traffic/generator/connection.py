@@ -35,7 +35,7 @@ class ConnectionPool:
         self._timeout_ns = timeout_ns
         self.loop: Any = gevent.get_hub().loop
         # Below I/O, so that a reply that has arrived is never taken for a timeout.
-        self._timer = self.loop.timer(_TIMEOUT_CHECK_S, _TIMEOUT_CHECK_S, priority=-1)
+        self._timer: Any = self.loop.timer(_TIMEOUT_CHECK_S, _TIMEOUT_CHECK_S, priority=-1)
 
     def send(self, call: Call, request: bytes) -> None:
         """Never blocks."""

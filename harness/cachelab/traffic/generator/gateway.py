@@ -91,6 +91,9 @@ class HttpGateway(Gateway):
 
     def __init__(self, job: Job, instance: Instance, journal: Journal, requests: Requests) -> None:
         super().__init__(job, instance, journal)
+        if not requests.insert:  # `write` then creates keys, so "no such key" is an error
+            upsert = requests.write.model_copy(update={"absent": []})
+            requests = requests.model_copy(update={"write": upsert})
         self._endpoints: dict[Action, Endpoint] = {
             action: Endpoint(action, request, instance.authority, job.api.keys == "integer")
             for action in get_args(Action)

@@ -117,6 +117,8 @@ class ClientGateway(Gateway):
             call.token, call.reply = _token(answer), (answer or "").encode(errors="replace")
         elif call.action == "multi_get":
             call.tokens = [_token(answer.get(self._typed(key))) for key in call.key.split(",")]
+        elif answer is False and call.action == "write" and "insert" not in self.actions:
+            raise TypeError("`write` found no such key, and the class has no `insert`")
         call.status = 200
         unchanged = call.action == "abort" or (answer is False and call.action != "insert")
         call.outcome = "fail" if unchanged else "ok"

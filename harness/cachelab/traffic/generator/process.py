@@ -24,7 +24,7 @@ class Process:
         self.parent = parent
         self.children: list[Channel] = []
         self._journal: Journal | None = None
-        gevent.get_hub().handle_error = self._handle_error  # type: ignore[method-assign]
+        gevent.get_hub().handle_error = self._handle_error  # type: ignore[method-assign, assignment]
 
     def keep_flushed(self, journal: Journal) -> None:
         """From now until this process ends."""
