@@ -57,9 +57,10 @@ def find_servers(evidence: Evidence) -> list[Server]:
     for own in steps.sort("node", maintain_order=True).partition_by("node"):
         name, last_ns = own["node"][0], own["time_ns"][-1]
         counter = ReadCounter(own, unfinished.filter(node=name)["time_ns"], load, quiet)
-        stops = last_ns < load.end_ns - GAP_NS and not _was_down(
-            evidence, name, Span(last_ns, last_ns + SECOND_NS)
-        )
+        # A server that a fault took down is expected back soon after the healing.
+        ends = (Span(last_ns, last_ns + SECOND_NS), Span(load.end_ns - SECOND_NS, load.end_ns))
+        stayed_down = all(_was_down(evidence, name, span) for span in ends)
+        stops = last_ns < load.end_ns - GAP_NS and not stayed_down
         long_gaps = counter.gaps.filter(
             pl.col("time_ns") - pl.col("from_ns") > SECOND_NS, pl.col("restarted").ne_missing(True)
         )
@@ -123,7 +124,6 @@ def busiest_second(server: Server, span: Span) -> Peak:
 def database_readings(evidence: Evidence, servers: list[Server]) -> Iterator[Reading]:
     """`db_reads_peak_per_s`, `db_read_share` and `db_connections_peak`."""
     timeline = evidence.timeline
-    client_reads = timeline.tally(evidence.requests, keys=pl.col("keys_read"))
     all_samples = evidence.table(DATABASE_SAMPLES)
     sampled = {server.name for server in servers}
     nodes = evidence.manifest.nodes if evidence.manifest else []
@@ -151,7 +151,7 @@ def database_readings(evidence: Evidence, servers: list[Server]) -> Iterator[Rea
             f"{peak.server.name} in the second from {timeline.moment(peak.start_ns)}",
         )
 
-        if keys := client_reads[scope]["keys"]:
+        if keys := evidence.request_counts[scope]["keys_read"]:
             lower, upper = (float(bound.sum()) for bound in reads_between(own, *np.array(spans).T))
             counted = f"{lower:,.0f} queries for {keys:,} reads"
             most = upper / keys if complete else None

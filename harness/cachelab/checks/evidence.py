@@ -1,18 +1,33 @@
 """What a run or an imported history offers, loaded once and shared by all the metrics."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 
 import polars as pl
 
 from cachelab.checks.operations import IS_OK, IS_READ, IS_WRITE, compact
-from cachelab.checks.sources import trace_reads
-from cachelab.checks.timeline import Span, Timeline
+from cachelab.checks.sources import Traced, trace_reads
+from cachelab.checks.timeline import Scope, Span, Timeline
 from cachelab.errors import InputError
 from cachelab.history.folder import RunFolder, polars_schema
 from cachelab.history.manifest import Manifest
 from cachelab.history.schema import HISTORY, Table
 
+IS_TIMED_READ = pl.col("keys_read") > 0
+"""Among requests: a read that was sent, whatever came of it."""
+
+_KEY_COUNTS = ("keys_read", "keys_tiered", "keys_hit")
 _IS_LOAD = (pl.col("source") == "load") & (pl.col("op") != "final")
+
+
+@contextmanager
+def _reading(run: RunFolder, table: Table) -> Iterator[None]:
+    try:
+        yield
+    except (pl.exceptions.PolarsError, OSError, ValueError) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{run.path}: its {table.name} table is damaged: {cause}") from None
 
 
 class Evidence:
@@ -31,20 +46,17 @@ class Evidence:
     @classmethod
     def of_run(cls, run: RunFolder) -> "Evidence":
         """Load a run folder, finished or not."""
-        try:
+        with _reading(run, HISTORY):
             return cls(run.scan(HISTORY), run)
-        except (pl.exceptions.PolarsError, ValueError) as error:
-            cause = str(error).splitlines()[0]
-            raise InputError(f"the history in {run.path} is damaged: {cause}") from None
-
-    def scan(self, table: Table) -> pl.LazyFrame:
-        """One of the run's other tables. An imported history has none of their rows."""
-        return self._run.scan(table) if self._run else pl.LazyFrame(schema=polars_schema(table))
 
     def table(self, table: Table) -> pl.DataFrame:
-        """The same, in order of time, and read only once."""
+        """One of the run's other tables, in order of time. An imported history has no such rows."""
+        if self._run is None:
+            return pl.DataFrame(schema=polars_schema(table))
         if table.name not in self._tables:
-            self._tables[table.name] = self.scan(table).sort("time_ns").collect()
+            with _reading(self._run, table):
+                rows = self._run.scan(table).collect()
+            self._tables[table.name] = rows.sort("time_ns") if "time_ns" in rows else rows
         return self._tables[table.name]
 
     @cached_property
@@ -79,26 +91,25 @@ class Evidence:
         )
 
     @cached_property
-    def _traced(self) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
-        writes, seen = trace_reads(
+    def _traced(self) -> Traced:
+        return trace_reads(
             self.operations, preloaded=self.preloaded, unaudited_ns=self.unaudited_ns
         )
-        return writes, seen.filter(IS_READ), seen.filter(~IS_READ)
 
     @property
     def writes(self) -> pl.DataFrame:
         """The writes that may have taken effect, by version and start."""
-        return self._traced[0]
+        return self._traced.writes
 
     @property
     def reads(self) -> pl.DataFrame:
         """The `ok` reads, each with its `last_source` and `staleness_ns`."""
-        return self._traced[1]
+        return self._traced.reads
 
     @property
     def finals(self) -> pl.DataFrame:
         """The `ok` finals, judged as reads."""
-        return self._traced[2]
+        return self._traced.finals
 
     @cached_property
     def acknowledged(self) -> pl.DataFrame:
@@ -109,25 +120,38 @@ class Evidence:
     def load(self) -> pl.DataFrame:
         """The load's operations, with whether each `failed`: one aborted on purpose did not."""
         aborted = IS_WRITE & (pl.col("outcome") == "fail") & pl.col("error").is_null()
-        return self.operations.with_columns(failed=~IS_OK & ~aborted).filter(_IS_LOAD)
+        return (
+            self.operations.drop("key", "version", "session", "lost_ns")
+            .filter(_IS_LOAD)
+            .with_columns(failed=~IS_OK & ~aborted)
+        )
 
     @cached_property
     def requests(self) -> pl.DataFrame:
         """The load's requests. A multi-get is one, with counts of its keys."""
         rows = self.load.lazy().with_columns(
-            read=IS_READ,
             direct=IS_WRITE & pl.col("instance").is_null(),
             keys_read=(IS_READ & pl.col("sent")).cast(pl.UInt32),
             keys_tiered=(IS_READ & IS_OK & pl.col("hit").is_not_null()).cast(pl.UInt32),
             keys_hit=(IS_READ & IS_OK & pl.col("hit").fill_null(False)).cast(pl.UInt32),
         )
-        counts = ["keys_read", "keys_tiered", "keys_hit"]
-        largest = ["start_ns", "end_ns", "read", "failed", "direct", "sent"]
-        columns = ["region", "due_ns", *largest, *counts]
+        largest = ["start_ns", "end_ns", "failed", "direct", "sent"]
+        columns = ["region", "due_ns", *largest, *_KEY_COUNTS]
         multi_gets = (
             rows.filter(pl.col("request").is_not_null())
             .group_by("request", "region", "due_ns")
-            .agg(pl.col(largest).max(), pl.col(counts).sum())
+            .agg(pl.col(largest).max(), pl.col(_KEY_COUNTS).sum())
         )
         single = rows.filter(pl.col("request").is_null())
         return pl.concat([single.select(columns), multi_gets.select(columns)]).collect()
+
+    @cached_property
+    def read_counts(self) -> dict[Scope, dict[str, int]]:
+        """The `ok` reads of each scope, and how many were `in_session`."""
+        return self.timeline.tally(self.reads, in_session=pl.col("session").is_not_null())
+
+    @cached_property
+    def request_counts(self) -> dict[Scope, dict[str, int]]:
+        """The requests that were due in each scope, with the totals of their counts."""
+        totals = {name: pl.col(name) for name in ("failed", *_KEY_COUNTS)}
+        return self.timeline.tally(self.requests, "due_ns", timed=IS_TIMED_READ, **totals)

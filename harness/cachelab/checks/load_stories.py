@@ -3,11 +3,11 @@
 import polars as pl
 
 from cachelab.checks.database import busiest_second, find_servers, servers_in
-from cachelab.checks.evidence import Evidence
+from cachelab.checks.evidence import IS_TIMED_READ, Evidence
 from cachelab.checks.explanation import Explanation, Step, with_faults
 from cachelab.checks.result import InvariantResult
 from cachelab.checks.timeline import MILLISECOND_NS, NEVER_NS, SECOND_NS, Scope
-from cachelab.checks.traffic import IS_TIMED_READ, LATENCY_NS
+from cachelab.checks.traffic import LATENCY_NS
 from cachelab.history.schema import STATEMENTS
 
 _MOST_LISTED = 5
@@ -51,7 +51,7 @@ def _peak_steps(evidence: Evidence, scope: Scope) -> list[Step]:
 
 
 def _top_statements(evidence: Evidence, scope: Scope) -> list[tuple[str, int]]:
-    statements = evidence.timeline.select(evidence.scan(STATEMENTS).collect(), Scope(scope.region))
+    statements = evidence.timeline.select(evidence.table(STATEMENTS), Scope(scope.region))
     top = statements.group_by("query").agg(pl.sum("calls")).sort(-pl.col("calls"), "query")
     return list(top.head(_MOST_LISTED).iter_rows())
 

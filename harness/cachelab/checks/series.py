@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 
 from cachelab.checks.database import Server, find_servers, second_starts
-from cachelab.checks.evidence import Evidence
+from cachelab.checks.evidence import IS_TIMED_READ, Evidence
 from cachelab.checks.staleness import STALENESS_MS
 from cachelab.checks.timeline import MILLISECOND_NS, SECOND_NS, Span
-from cachelab.checks.traffic import IS_TIMED_READ, LATENCY_NS, cache_lookups
+from cachelab.checks.traffic import LATENCY_NS, cache_lookups
 from cachelab.history.folder import RunFolder
 from cachelab.history.manifest import Record
 

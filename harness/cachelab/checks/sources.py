@@ -5,7 +5,8 @@ version's writes in order of start, they are a prefix, so running maxima stored 
 answer every question about all of them.
 """
 
-from typing import Literal
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
 import polars as pl
 
@@ -14,6 +15,11 @@ from cachelab.checks.timeline import NEVER_NS
 
 IS_PHANTOM = pl.col("last_source").is_null()
 IS_STALE = pl.col("staleness_ns") > 0
+
+_READ_COLUMNS = ("op", "source", "key", "version", "session", "region", "start_ns", "end_ns")
+_VERSION = pl.col("version")
+_FOLLOWED = _VERSION.eq_missing(_VERSION.shift(-1))
+_FOLLOWS = _VERSION.eq_missing(_VERSION.shift(1))
 
 
 def nearest(
@@ -37,45 +43,69 @@ def nearest(
     )
 
 
-def trace_reads(
-    operations: pl.DataFrame, *, preloaded: bool = False, unaudited_ns: tuple[int, ...] = ()
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The writes that may have taken effect, and the `ok` reads and finals with their staleness.
+class Traced(NamedTuple):
+    """A history's writes, and what was read of them."""
 
-    A read's `last_source` is a row number of the writes. With `preloaded`, keys may start with any
-    value. `unaudited_ns` holds promotions whose lost writes were never identified.
+    writes: pl.DataFrame
+    """Those that may have taken effect, by version and start. For a write and the earlier ones of
+    its version: `first_start_ns`, `all_settled_ns`, and the `next_start_ns` of any write after."""
+    reads: pl.DataFrame
+    """The `ok` reads, with `staleness_ns`, and `last_source`: a row number of `writes`."""
+    finals: pl.DataFrame
+    """The `ok` finals, judged as reads."""
+
+
+def of_source(writes: pl.DataFrame, column: str) -> pl.Expr:
+    """A column of each read's last source."""
+    return pl.lit(writes[column].rechunk()).gather(pl.col("last_source"))
+
+
+def possibly_lost_ns(unaudited_ns: Sequence[int]) -> pl.Expr:
+    """When a write was lost or, if a later promotion was never audited, may have been."""
+    later = (pl.when(pl.col("start_ns") < time_ns).then(time_ns) for time_ns in unaudited_ns)
+    return pl.min_horizontal("lost_ns", *later)
+
+
+def trace_reads(
+    operations: pl.DataFrame, *, preloaded: bool = False, unaudited_ns: Sequence[int] = ()
+) -> Traced:
+    """Judge every read.
+
+    With `preloaded`, keys may start with any value. `unaudited_ns` holds promotions whose lost
+    writes were never identified.
     """
-    reads = (
-        operations.lazy()
-        .filter(~IS_WRITE & IS_OK)
-        .select("op", "source", "key", "version", "session", "region", "start_ns", "end_ns")
-        .collect()
-    )
-    attempts = operations.filter(IS_WRITE)
-    writes = attempts.filter(pl.col("outcome") != "fail").select(
-        "key", "version", "absent", "start_ns", "end_ns", "lost_ns", ok=IS_OK
-    )
+    seen = operations.lazy().filter(IS_OK).select(*_READ_COLUMNS)
+    finals = seen.filter(pl.col("op") == "final").collect()
+    reads = pl.concat([seen.filter(IS_READ).collect(), finals], rechunk=True)
+    attempts = operations.lazy().filter(IS_WRITE)
+    columns = ["key", "version", "absent", "start_ns", "end_ns", "lost_ns"]
+    writes = attempts.filter(pl.col("outcome") != "fail").select(*columns, ok=IS_OK).collect()
     if preloaded:
-        initial = _values_in_place(reads, writes, attempts.filter(pl.col("outcome") == "fail"))
+        failed = attempts.filter(pl.col("outcome") == "fail").collect()
+        initial = _values_in_place(reads, writes, failed)
     else:
         initial = operations.lazy().filter("absent").select("key", "version").unique().collect()
     long_ago = pl.lit(-NEVER_NS, pl.Int64)
     initial = initial.with_columns(start_ns=long_ago, end_ns=long_ago, ok=True)
     writes = _settle(pl.concat([initial, writes], how="diagonal"), reads)
-    # A write stops outdating others once it is lost, or may have been.
-    promotions = (pl.when(pl.col("start_ns") < time_ns).then(time_ns) for time_ns in unaudited_ns)
-    writes = writes.with_columns(void_ns=pl.min_horizontal("lost_ns", *promotions))
-    writes = _outdate(writes, writes.filter(pl.col("void_ns").is_null()), ["key"], "lost_ns")
-    writes = writes.sort("version", "start_ns")
+    writes = writes.with_columns(void_ns=possibly_lost_ns(unaudited_ns))
+    # A write that is ever lost outdates others only until then, which is dealt with apart.
+    lasting = writes.filter(pl.col("start_ns") > -NEVER_NS).with_columns(
+        settled_ns=pl.when(pl.col("void_ns").is_null()).then("settled_ns").otherwise(NEVER_NS)
+    )
+    writes = _accumulate(_outdate(writes, lasting, ["key"], "lost_ns"))
 
-    last_source = _last_sources(reads, writes)
-    outdated_ns = writes.select(pl.col("outdated_ns").cum_max().over("version")).to_series()
-    outdated_ns = outdated_ns.gather(last_source)
-    earlier = _outdated_by_doomed_writes(reads, writes)
-    if earlier.height:
-        outdated_ns = outdated_ns.scatter(earlier["row"], earlier["outdated_ns"])
+    reads = reads.with_columns(last_source=_last_sources(reads, writes))
+    staleness_ns = _staleness_ns(reads, of_source(writes, "all_outdated_ns"))
+    redone = _outdated_by_doomed_writes(reads, writes)
+    staleness_ns.scatter(redone["row"], _staleness_ns(redone, pl.col("outdated_ns")))
+    reads = reads.with_columns(staleness_ns=staleness_ns)
+    return Traced(writes, reads.head(reads.height - finals.height), reads.tail(finals.height))
+
+
+def _staleness_ns(reads: pl.DataFrame, outdated_ns: pl.Expr) -> pl.Series:
     staleness_ns = (pl.col("start_ns") - outdated_ns).clip(0).fill_null(0)
-    return writes, reads.with_columns(last_source=last_source, staleness_ns=staleness_ns)
+    return reads.lazy().select(staleness_ns).collect().to_series().rechunk()
 
 
 def _values_in_place(
@@ -127,29 +157,56 @@ def _outdate(writes: pl.DataFrame, later: pl.DataFrame, by: list[str], latest: s
     return (
         nearest(writes, overwrites, by=by, time="settled_ns", other_time="overwrite_ns", side=">")
         .with_columns(outdated_ns=pl.min_horizontal("overwritten_ns", latest).fill_null(NEVER_NS))
-        .drop("overwrite_ns", "overwritten_ns")
+        .drop("overwritten_ns")
     )
+
+
+def _accumulate(writes: pl.DataFrame) -> pl.DataFrame:
+    """Group the writes by version in order of start, and add the running figures."""
+    writes = (
+        writes.sort("version")
+        .with_columns(
+            first_start_ns="start_ns",
+            all_settled_ns="settled_ns",
+            all_outdated_ns="outdated_ns",
+            next_start_ns=pl.col("overwrite_ns").fill_null(NEVER_NS),
+        )
+        .drop("overwrite_ns")
+    )
+    # Windows over many tiny groups are slow, and most values are written once.
+    repeated = (
+        writes.filter(_FOLLOWED | _FOLLOWS)
+        .sort("version", "start_ns")
+        .with_columns(
+            pl.col("first_start_ns").first().over("version"),
+            pl.col("all_settled_ns", "all_outdated_ns", "next_start_ns").cum_max().over("version"),
+        )
+    )
+    return pl.concat([writes.filter(~_FOLLOWED & ~_FOLLOWS), repeated], rechunk=True)
 
 
 def _last_sources(reads: pl.DataFrame, writes: pl.DataFrame) -> pl.Series:
-    """Each read's last source in `writes`, which are sorted by version and start."""
-    numbered = writes.select("version", written_ns="start_ns").with_row_index("last_source")
-    version = pl.col("version")
-    firsts = numbered.with_columns(repeated=version.eq_missing(version.shift(-1))).filter(
-        version.ne_missing(version.shift(1))
+    """Each read's last source in `writes`, which are grouped by version in order of start."""
+    writes = writes.select("version", written_ns="start_ns", repeated=_FOLLOWED | _FOLLOWS)
+    writes = writes.with_row_index("last_source")
+    firsts = writes.filter(~_FOLLOWS)
+    first = _VERSION.replace_strict(
+        firsts["version"], firsts["last_source"], default=None, return_dtype=pl.UInt32
     )
     matched = (
-        reads.lazy()
-        .select("version", "end_ns")
-        .join(firsts.lazy(), on="version", how="left", maintain_order="left")
-        .select(pl.when(pl.col("written_ns") <= pl.col("end_ns")).then("last_source"), "repeated")
+        reads.select("end_ns", last_source=first)
+        .lazy()
+        .select(
+            pl.when(of_source(writes, "written_ns") <= pl.col("end_ns")).then("last_source"),
+            repeated=of_source(writes, "repeated"),
+        )
         .collect()
     )
-    # Most values are written once. Only the others need a search by time.
+    # Only a value that was written more than once needs a search by time.
     rows = matched["repeated"].arg_true()
     searched = nearest(
         reads.select("version", "end_ns")[rows].with_columns(row=rows),
-        numbered.join(firsts.filter("repeated"), on="version", how="semi", maintain_order="left"),
+        writes.filter("repeated"),
         by="version",
         time="end_ns",
         other_time="written_ns",
@@ -174,7 +231,7 @@ def _outdated_by_doomed_writes(reads: pl.DataFrame, writes: pl.DataFrame) -> pl.
         .with_row_index("row")
         .join(reach.lazy(), on="key")
         .filter(pl.col("start_ns") > pl.col("from_ns"), pl.col("end_ns") < pl.col("until_ns"))
-        .select("row", "key", "version", "end_ns")
+        .select("row", "key", "version", "start_ns", "end_ns")
         .collect()
     )
     affected = nearest(affected, epochs, by="key", time="end_ns", other_time="epoch_ns", side=">")
@@ -184,6 +241,6 @@ def _outdated_by_doomed_writes(reads: pl.DataFrame, writes: pl.DataFrame) -> pl.
     sources = (
         _outdate(sources, standing, ["key", "epoch_ns"], "outdated_ns")
         .sort("start_ns")
-        .select(*group, "start_ns", pl.col("outdated_ns").cum_max().over(group))
+        .select(*group, pl.col("outdated_ns").cum_max().over(group), written_ns="start_ns")
     )
-    return nearest(affected, sources, by=group, time="end_ns", other_time="start_ns", side="<=")
+    return nearest(affected, sources, by=group, time="end_ns", other_time="written_ns", side="<=")

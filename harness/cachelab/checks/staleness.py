@@ -29,7 +29,7 @@ def staleness_readings(evidence: Evidence) -> Iterator[Reading]:
     timeline, reads = evidence.timeline, evidence.reads
     shown = reads.select("key", "region", "start_ns", "staleness_ns", "last_source")
     stale, phantoms = shown.filter(IS_STALE), shown.filter(IS_PHANTOM)
-    for scope, counts in timeline.tally(reads).items():
+    for scope, counts in evidence.read_counts.items():
         total = counts["rows"]
         yield scope.exact("reads", total if total or scope == Scope() else None, total)
         found = timeline.select(stale, scope)

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 import polars as pl
 
 from cachelab.checks.counters import counter_steps
-from cachelab.checks.evidence import Evidence
+from cachelab.checks.evidence import IS_TIMED_READ, Evidence
 from cachelab.checks.result import Reading
-from cachelab.checks.timeline import MILLISECOND_NS, Scope
+from cachelab.checks.timeline import MILLISECOND_NS, Scope, Timeline
 from cachelab.checks.windows import rank
 from cachelab.history.schema import CACHE_SAMPLES
 
-IS_TIMED_READ = pl.col("read") & pl.col("sent")
 LATENCY_NS = pl.col("end_ns") - pl.col("due_ns")
 
 
@@ -26,16 +25,14 @@ def cache_lookups(evidence: Evidence) -> pl.DataFrame:
 def traffic_readings(evidence: Evidence) -> Iterator[Reading]:
     """`hit_rate`, `error_rate`, `read_p99_ms` and `achieved_rate_per_s`."""
     timeline, requests = evidence.timeline, evidence.requests
-    due = timeline.tally(
-        requests,
-        "due_ns",
-        **{name: pl.col(name) for name in ("failed", "keys_read", "keys_tiered", "keys_hit")},
-    )
+    due = evidence.request_counts
     sent = timeline.tally(requests, sent=pl.col("sent") & timeline.within(None, pl.col("start_ns")))
     failures = requests.select("region", "due_ns", "failed").filter("failed")
-    latencies = (
-        requests.lazy().filter(IS_TIMED_READ).select("region", "due_ns", latency_ns=LATENCY_NS)
-    ).collect()
+    latencies = requests.select(
+        "region", "due_ns", latency_ns=pl.when(IS_TIMED_READ).then(LATENCY_NS)
+    )
+    typical_ns = latencies["latency_ns"].gather_every(101).quantile(0.95) or 0
+    slowest = latencies.filter(pl.col("latency_ns") >= typical_ns)
     lookups = cache_lookups(evidence)
     for scope, counts in due.items():
         total, worst = counts["rows"], None
@@ -52,22 +49,24 @@ def traffic_readings(evidence: Evidence) -> Iterator[Reading]:
             worst = f"{counts['failed']:,} of {total:,} requests failed, from {when}"
         yield scope.exact("error_rate", counts["failed"] / total if total else None, total, worst)
 
-        latency_ns = timeline.select(latencies, scope, "due_ns")["latency_ns"]
-        yield scope.exact("read_p99_ms", p99_ms(latency_ns), len(latency_ns))
+        yield _read_p99(timeline, scope, counts["timed"], slowest, latencies)
 
         seconds = timeline.seconds(scope.phase)
         rate = sent[scope]["sent"] / seconds if total and seconds > 0.001 else None
         yield scope.exact("achieved_rate_per_s", rate, total)
 
 
-def p99_ms(latency_ns: pl.Series) -> float | None:
-    """The nearest-rank 99th percentile."""
-    if latency_ns.is_empty():
-        return None
-    at = rank(len(latency_ns), 99)
-    values = latency_ns.to_numpy(writable=True)
-    values.partition(at)
-    return int(values[at]) / MILLISECOND_NS
+def _read_p99(
+    timeline: Timeline, scope: Scope, count: int, slowest: pl.DataFrame, every: pl.DataFrame
+) -> Reading:
+    """The nearest-rank 99th percentile, which is nearly always among the run's `slowest`."""
+    if not count:
+        return scope.exact("read_p99_ms", None, 0)
+    place = count - rank(count, 99)
+    latency_ns = timeline.select(slowest, scope, "due_ns")["latency_ns"]
+    if len(latency_ns) < place:
+        latency_ns = timeline.select(every, scope, "due_ns")["latency_ns"]
+    return scope.exact("read_p99_ms", latency_ns.top_k(place).sort()[0] / MILLISECOND_NS, count)
 
 
 def _sampled_hit_rate(scope: Scope, steps: pl.DataFrame, client_reads: int) -> Reading:

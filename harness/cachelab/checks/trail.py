@@ -49,10 +49,10 @@ class Trail:
     def replica(self) -> tuple[Row | None, Row | None]:
         """The last sample in which the region's database lacked the write, and the next."""
         missed = self.missed
-        commits = self.evidence.scan(COMMITS).filter(
+        commits = self.evidence.table(COMMITS).filter(
             pl.col("key") == missed["key"], pl.col("value").eq_missing(missed["value"])
         )
-        commit = first_row(commits.sort("lsn").collect(), missed["start_ns"] <= TIME_NS)
+        commit = first_row(commits.sort("lsn"), missed["start_ns"] <= TIME_NS)
         if commit is None:
             return None, None
         samples = self.evidence.table(DATABASE_SAMPLES).filter(

@@ -8,7 +8,7 @@ import polars as pl
 from cachelab.checks.evidence import Evidence
 from cachelab.checks.operations import IS_OK, IS_READ, IS_WRITE
 from cachelab.checks.result import Reading
-from cachelab.checks.sources import IS_STALE, nearest
+from cachelab.checks.sources import IS_STALE, nearest, possibly_lost_ns
 from cachelab.checks.timeline import MILLISECOND_NS, NEVER_NS, Scope
 from cachelab.history.folder import RunFolder
 from cachelab.spec.invariant import Metric
@@ -78,15 +78,12 @@ def find_windows(evidence: Evidence) -> pl.DataFrame:
 
 def _probe_writes(evidence: Evidence, probes: pl.DataFrame) -> pl.DataFrame:
     """The `ok` probe writes, each with the time at which its key was written again."""
-    suspected = (
-        pl.when(pl.col("start_ns") < time_ns).then(time_ns) for time_ns in evidence.unaudited_ns
-    )
     written = probes.filter(IS_WRITE & IS_OK).select(
         "key",
         "start_ns",
         written_version="version",
         written_ns="end_ns",
-        lost_ns=pl.min_horizontal("lost_ns", *suspected),
+        lost_ns=possibly_lost_ns(evidence.unaudited_ns),
     )
     rewrites = evidence.writes.join(written, on="key", how="semi")
     return nearest(

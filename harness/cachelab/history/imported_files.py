@@ -132,11 +132,10 @@ def _read_csv(path: Path, data: bytes) -> Sheet:
     if len(set(names)) < len(names):
         raise InputError(f"{path}, line {header_line}: a column is named twice")
     try:
-        rows = pl.read_csv(
-            f"{separator * len(header)}\n".encode() + data[offset:],
-            separator=separator,
-            schema=dict.fromkeys(names, pl.String),
-        )
+        numbered = separator.join(map(str, range(len(names))))
+        body = f"{numbered}\n".encode() + data[offset:]
+        rows = pl.read_csv(body, separator=separator, infer_schema=False)
+        rows.columns = names
     except pl.exceptions.PolarsError:
         for line, cells in records():
             if len(cells) > len(header):
