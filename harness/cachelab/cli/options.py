@@ -1,10 +1,15 @@
 """Options that several commands share."""
 
+from collections.abc import Mapping
+from dataclasses import fields
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
+
+if TYPE_CHECKING:
+    from cachelab.runner.experiment import Options
 
 
 class RuntimeName(StrEnum):
@@ -43,3 +48,13 @@ RateOption = Annotated[float | None, Option("--rate", help="Requests a second, o
 WorkersOption = Annotated[int, Option("--workers", min=1, max=64, help="Locust worker processes.")]
 OutOption = Annotated[Path | None, Option("--out", metavar="DIR", help="The run folder.")]
 JsonOption = Annotated[bool, Option("--json", help="Print the report alone, as JSON.")]
+
+
+def shared_options(parameters: Mapping[str, Any]) -> "Options":
+    """Gather the shared options from a command's parameters, which carry the same names."""
+    from cachelab.runner.experiment import Options
+
+    given = {field.name: parameters.get(field.name) for field in fields(Options)}
+    frozen = {name: tuple(it) if isinstance(it, list) else it for name, it in given.items()}
+    chosen: dict[str, Any] = {name: it for name, it in frozen.items() if it is not None}
+    return Options(**chosen)

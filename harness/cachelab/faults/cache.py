@@ -117,7 +117,9 @@ def _reshape(strike: Strike, description: str, change: SlotChange) -> None:
 def _primaries(state: LabState, fault: faults.NodeFault) -> list[str]:
     """With no node or role: all of a region's."""
     if not (fault.node or fault.role):
-        fault = fault.model_copy(update={"all": True, "region": fault.region or state.primary_region})
+        fault = fault.model_copy(
+            update={"all": True, "region": fault.region or state.primary_region}
+        )
     nodes = targets.resolve(state, fault, "cache-primary")
     leading = [n for n in nodes if redis.info(state, n, "replication").get("role") == "master"]
     if not leading:

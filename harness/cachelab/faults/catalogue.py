@@ -60,7 +60,9 @@ def check(topology: Topology, fault: faults.Fault) -> None:
     plan = Plan(topology)
     for region in (getattr(fault, "region", None), *(getattr(fault, "between", None) or ())):
         if region is not None and region not in topology.regions:
-            raise InputError(f"there is no region {region!r}. {suggestion(region, topology.regions)}")
+            raise InputError(
+                f"there is no region {region!r}. {suggestion(region, topology.regions)}"
+            )
     match fault:
         case faults.LinkFault():
             links.check(plan, fault)

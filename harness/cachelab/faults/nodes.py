@@ -106,8 +106,9 @@ def _restart(strike: Strike, nodes: list[str], data: str) -> None:
 
 def _await_cluster(strike: Strike, region: str) -> None:
     poll(
-        lambda: cluster.is_disturbed(strike.state, region)
-        or not cluster.problem(strike.state, region),
+        lambda: (
+            cluster.is_disturbed(strike.state, region) or not cluster.problem(strike.state, region)
+        ),
         _ELECTION_SLACK_S,
     )
 

@@ -87,5 +87,7 @@ def _query_s(state: LabState, policy: str) -> float:
         tables = [table for (table,) in cursor]
         cursor.execute(f"set role {SERVICE_USER}")
         started_s = time.monotonic()
-        cursor.execute(" union all ".join(f"(select 1 from {t} limit 1)" for t in tables) or "select")
+        cursor.execute(
+            " union all ".join(f"(select 1 from {t} limit 1)" for t in tables) or "select"
+        )
         return time.monotonic() - started_s

@@ -22,7 +22,11 @@ _EMPTY_COMMIT = "select pg_logical_emit_message(true, 'cachelab', '')"
 def check(plan: Plan, fault: faults.NodeFault) -> None:
     """Refuse a target that can never be a standby."""
     aimed = targets.candidates(plan, fault, "db-replica")
-    if len(plan.having("db")) < 2 or fault.role == "db-primary" or {n.role for n in aimed} != {"db"}:
+    if (
+        len(plan.having("db")) < 2
+        or fault.role == "db-primary"
+        or {n.role for n in aimed} != {"db"}
+    ):
         raise InputError(f"{fault.do} needs a Postgres standby")
 
 
@@ -39,7 +43,9 @@ def replica_lag(strike: Strike, fault: faults.ReplicaLag) -> None:
         name: {"recovery_min_apply_delay": str(delay_ms + _way_there_ms(state, name))}
         for name in standbys
     }
-    strike.begin(f"lag {', '.join(standbys)} by {delay_ms} ms", Effects(settings=settings), standbys)
+    strike.begin(
+        f"lag {', '.join(standbys)} by {delay_ms} ms", Effects(settings=settings), standbys
+    )
     holding = "select from pg_stat_activity where wait_event = 'RecoveryApplyDelay'"
 
     def holds_a_commit() -> bool:

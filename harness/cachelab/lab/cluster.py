@@ -34,7 +34,9 @@ def members(state: LabState, region: str) -> list[Node]:
 
 def view(state: LabState, node: str) -> list[Member]:
     """The cluster as one node sees it, that node first. Empty if it does not answer."""
-    lines = (line.split() for line in (redis.ask(state, node, "CLUSTER", "NODES") or "").splitlines())
+    lines = (
+        line.split() for line in (redis.ask(state, node, "CLUSTER", "NODES") or "").splitlines()
+    )
     found = [
         Member(fields[0], fields[2].split(","), fields[3], slots.parse_ranges(fields[8:]))
         for fields in lines

@@ -19,20 +19,26 @@ from cachelab.lab.plan import MIGRATION, REDIS_ROLES, TOXIPROXY, Node, Plan
 from cachelab.lab.ports import free_ports
 from cachelab.lab.reconcile import reconcile
 from cachelab.lab.state import LabState
-from cachelab.lab.store import Store, creating_a_lab, lab_names
+from cachelab.lab.store import DEFAULT_LAB, Store, creating_a_lab, lab_names
 from cachelab.lab.waiting import in_parallel
 from cachelab.spec.topology import Topology
 
 
-def up(name: str, topology: Topology, runtime: str, progress: Callable[[str], None]) -> Lab:
-    """Start a lab. If that fails or is interrupted, nothing is left of it."""
-    service.check_templates(_blank_state(name, topology, runtime))
-    store = Store(name)
+def up(name: str | None, topology: Topology, runtime: str, progress: Callable[[str], None]) -> Lab:
+    """Start a lab. If that fails or is interrupted, nothing is left of it.
+
+    With no name it is the default lab or, if that is taken, one of its own.
+    """
     with creating_a_lab():
+        others = lab_names()
+        store = Store(
+            name or (f"run-{secrets.token_hex(2)}" if DEFAULT_LAB in others else DEFAULT_LAB)
+        )
         if store.exists():
-            raise InputError(f"Lab {name!r} is already up: `cachelab down` it, or use another --lab")
-        taken = {port for other in lab_names() for port in _ports_of(other)}
-        state = _blank_state(name, topology, runtime)
+            raise InputError(f"Lab {name!r} is already up: take it down, or use another --lab")
+        state = _blank_state(store.name, topology, runtime)
+        service.check_templates(state)
+        taken = {port for other in others for port in _ports_of(other)}
         state.ports = dict(zip(state.ports, free_ports(len(state.ports), taken), strict=True))
         store.write(state)
     try:
@@ -74,6 +80,22 @@ def reset(lab: Lab, topology: Topology) -> None:
     with lab.store.change() as state:
         state.faults, state.failovers, state.runs = {}, [], 0
     _start_services(lab)
+
+
+def retune(lab: Lab, topology: Topology) -> None:
+    """Change settings and keep the data. Only services whose launch changes are restarted."""
+    before = lab.state
+    if topology.infrastructure() != before.topology.infrastructure():
+        raise InputError("That changes the lab's servers: give it to `cachelab up` instead")
+    after = before.model_copy(update={"topology": topology})
+    names = [node.name for node in before.plan.services] if topology != before.topology else []
+    changed = [name for name in names if lab.launch(before, name) != lab.launch(after, name)]
+    with lab.store.change() as state:
+        state.topology = topology
+        state.to_restart.update(changed)
+    reconcile(lab)
+    if not lab.state.effects:
+        health.wait_until_ready(lab, changed)
 
 
 def _blank_state(name: str, topology: Topology, runtime: str) -> LabState:

@@ -30,7 +30,7 @@ class LinkStatus(Record):
     """One link."""
 
     name: str
-    target: str | None
+    target: str
     condition: str
     """Empty if it is clear."""
 
@@ -45,7 +45,7 @@ class LabStatus(Record):
     faults: list[FaultRecord]
 
 
-def status(lab: Lab) -> LabStatus:
+def lab_status(lab: Lab) -> LabStatus:
     """Trusts the state file for nothing but addresses and the list of faults."""
     recorded, alive = lab.state, lab.runtime.alive()
     running = {node for node, liveness in alive.items() if liveness == "running"}
@@ -75,7 +75,7 @@ def status(lab: Lab) -> LabStatus:
     links = [
         LinkStatus(name=name, target=target, condition=_condition((proxies or {}).get(name)))
         for name, link in state.plan.links.items()
-        if (target := target_of(state, link)) in {node.name for node in shown}
+        if (target := target_of(state, link) or "") in {node.name for node in shown}
     ]
     return LabStatus(
         name=state.name,
@@ -86,10 +86,22 @@ def status(lab: Lab) -> LabStatus:
     )
 
 
+def connection_urls(state: LabState) -> dict[str, str]:
+    """For psql and redis-cli on the host. They include the password."""
+    urls = {
+        node.name: postgres.url(state, state.host_address(node.name), postgres.SERVICE_USER)
+        for node in state.plan.having("db")
+    }
+    caches = (node.name for node in state.plan.having(*REDIS_ROLES) if node.name in state.enrolled)
+    return urls | {n: f"redis://default:{state.password}@{state.host_address(n)}" for n in caches}
+
+
 def _ask(state: LabState, node: Node, written: int | None) -> tuple[str, str | None]:
     """A running node's role, and a few words on it: None if it does not answer."""
     if node.role == "db":
-        rows = postgres.ask(state, node.name, f"select pg_is_in_recovery(), {postgres.POSITION_SQL}")
+        rows = postgres.ask(
+            state, node.name, f"select pg_is_in_recovery(), {postgres.POSITION_SQL}"
+        )
         if not rows:
             return node.role, None
         [(is_standby, position)] = rows

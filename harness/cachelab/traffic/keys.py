@@ -15,6 +15,8 @@ _INTEGER_RANGES = {
     "check": range(3_990_000, _NAMESPACE_SIZE),
 }
 _PREFIXES = {"load": "k", "probe": "p", "check": "c"}
+KEY_PATTERN = r"(?<![a-z0-9])(?:[kpc][0-9]+-[0-9]+|[0-9]{9,10})(?![0-9])"
+"""Finds a key of either kind inside a longer name."""
 INTEGER_NAMESPACES = (2**31 - _FIRST_INTEGER) // _NAMESPACE_SIZE
 
 

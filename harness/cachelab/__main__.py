@@ -1,0 +1,5 @@
+"""`python -m cachelab`."""
+
+from cachelab.cli.main import main
+
+main()

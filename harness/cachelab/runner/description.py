@@ -1,0 +1,60 @@
+"""What is about to be run, and on what."""
+
+import os
+import platform
+from datetime import UTC, datetime, timedelta
+from importlib.metadata import version
+
+from cachelab.history.manifest import Machine, Manifest, NodeRecord
+from cachelab.lab.nodes import postgres, redis
+from cachelab.lab.nodes.toxiproxy import Toxiproxy
+from cachelab.lab.plan import TOXIPROXY, Plan
+from cachelab.lab.state import LabState
+from cachelab.runner.experiment import Experiment
+from cachelab.spec.secrets import shareable
+from cachelab.spec.template import placeholders
+
+
+def describe(experiment: Experiment, runtime: str) -> Manifest:
+    """A run's manifest, as far as it is known before the lab starts."""
+    topology, scenario = experiment.topology, experiment.scenario
+    nodes = [n for n in Plan(topology).nodes.values() if n.role != TOXIPROXY and not n.spare]
+    knows_ttl = any("settings" in placeholders(text) for text in topology.service.env.values())
+    return Manifest(
+        name=experiment.name,
+        description=scenario.description,
+        started_at=datetime.now(UTC).isoformat(timespec="seconds"),
+        command=experiment.command,
+        seed=experiment.seed,
+        runtime=runtime,
+        machine=Machine(system=platform.system(), architecture=platform.machine(), cores=_cores()),
+        versions={"python": platform.python_version()}
+        | {package: version(package) for package in ("cachelab", "locust")},
+        topology=shareable(topology),
+        workload=experiment.workload.model_dump(mode="json"),
+        scenario=scenario.model_dump(mode="json", include={"duration", "settle", "faults"}),
+        invariants=scenario.invariants,
+        regions=list(topology.regions),
+        nodes=[NodeRecord(name=n.name, role=n.role, region=n.region) for n in nodes],
+        cache_ttl_ns=topology.cache.ttl // timedelta(microseconds=1) * 1000 if knows_ttl else None,
+    )
+
+
+def server_versions(state: LabState) -> dict[str, str]:
+    """Of the servers that answer."""
+    rows = postgres.ask(state, state.primary, "show server_version")
+    found = {
+        "postgres": rows and rows[0][0].split()[0],
+        "redis": redis.info(state, state.plan.having("cache")[0].name, "server").get(
+            "redis_version"
+        ),
+        "toxiproxy": Toxiproxy(state).version(),
+    }
+    return {server: str(number) for server, number in found.items() if number}
+
+
+def _cores() -> int:
+    """Those that this process may use."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

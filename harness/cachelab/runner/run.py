@@ -1,0 +1,201 @@
+"""The sequence of one run on a lab that is up: seed, load with faults, heal, sweep, judge."""
+
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from datetime import timedelta
+from pathlib import Path
+
+from rich.console import Console
+
+from cachelab.checks.result import Report
+from cachelab.checks.verdict import judge
+from cachelab.errors import InputError, LabError
+from cachelab.faults.schedule import Schedule
+from cachelab.history.atomic import write_atomically
+from cachelab.history.folder import RunFolder
+from cachelab.lab import database, health
+from cachelab.lab.lab import Lab
+from cachelab.lab.nodes import postgres
+from cachelab.lab.state import LabState
+from cachelab.report.live import LiveView
+from cachelab.runner.description import describe, server_versions
+from cachelab.runner.experiment import Experiment
+from cachelab.runner.logbook import Logbook
+from cachelab.runner.wrap_up import audit, save_logs
+from cachelab.traffic.driver import Traffic
+from cachelab.traffic.job import Instance, Job
+from cachelab.traffic.observers.reads import ReadFilter
+from cachelab.traffic.observers.watch import Observers
+
+_FOLLOW_PERIOD_S = 0.05
+_REPLICA_WAIT_UNDER_FAULT_S = 1
+
+
+def run_experiment(
+    lab: Lab,
+    experiment: Experiment,
+    out: Path,
+    console: Console,
+    prepare: Callable[[], None] | None = None,
+) -> Report:
+    """Fill the folder `out`, and judge it. `prepare` resets the lab while Locust starts."""
+    with lab.store.in_use():
+        run = _Run(lab, experiment, out.resolve(), console, 0 if prepare else lab.state.runs)
+        with ExitStack() as stack:
+            traffic = stack.enter_context(Traffic(run.job))
+            if prepare:
+                prepare()
+            stack.callback(_mark_run, lab, None)
+            _mark_run(lab, run.folder.path)
+            run.execute(traffic)
+    lab.progress("Checking")
+    report = judge(run.folder)
+    write_atomically(out / "report.json", report.model_dump_json(indent=1))
+    return report
+
+
+def _mark_run(lab: Lab, path: Path | None) -> None:
+    with lab.store.change() as state:
+        state.run_path = path
+        state.runs += bool(path)
+
+
+class _Run:
+    def __init__(
+        self, lab: Lab, experiment: Experiment, out: Path, console: Console, namespace: int
+    ) -> None:
+        self.folder = RunFolder(out)
+        self._lab, self._experiment, self._console = lab, experiment, console
+        state, service = lab.state, experiment.topology.service
+        self.job = Job(
+            run_path=out,
+            api=service,
+            directory=service.directory,
+            workload=experiment.workload,
+            duration=experiment.duration,
+            seed=experiment.seed,
+            workers=experiment.options.workers,
+            namespace=namespace,
+            instances=[
+                Instance(name=n.name, region=n.region, **state.host_address(n.name)._asdict())
+                for n in state.plan.having("app")
+            ],
+            primary_region=state.primary_region,
+            database_url=_primary_url(state),
+        )
+
+    def execute(self, traffic: Traffic) -> None:
+        lab, state = self._lab, self._lab.state
+        if state.primary not in state.responsive:
+            raise LabError("A fault holds the Postgres primary down: `cachelab chaos heal` first")
+        manifest = describe(self._experiment, state.runtime)
+        logbook = Logbook(lab, self.folder, manifest, server_versions(state))
+        is_read = ReadFilter(self._tables())
+        try:
+            traffic.set_primary(state.primary_region, _primary_url(state))
+            with Observers(lab, self.folder.path, is_read) as observers:
+                self._warm_up(traffic, observers)
+                self._load(traffic, observers, logbook)
+                self._sweep(traffic, logbook)
+            for observer in observers.databases:
+                if observer.lost_counts:
+                    logbook.doubt(f"{observer.node.name} ran more statements than it can count")
+        except (LabError, InputError):
+            save_logs(lab, self.folder)
+            raise
+        logbook.update()
+        audit(lab, self.folder, logbook, self.job.namespace, save_logs(lab, self.folder), is_read)
+        self.folder.compact()
+        logbook.update(finished=True)
+
+    def _tables(self) -> list[str]:
+        existing = database.service_tables(self._lab.state)
+        named = self._experiment.topology.service.tables
+        if unknown := [table for table in named if table.rpartition(".")[2] not in existing]:
+            has = ", ".join(existing) or "none"
+            raise InputError(f"service.tables names {unknown[0]!r}, but the tables are: {has}")
+        if not existing:
+            raise InputError("The lab's database has no tables: give the service a `migrate` step")
+        return named or existing
+
+    def _warm_up(self, traffic: Traffic, observers: Observers) -> None:
+        lab = self._lab
+        lab.progress("Seeding and warming")
+        is_whole = not lab.state.effects
+        try:
+            observers.sample_databases()
+            traffic.read_once(patient=is_whole)
+            observers.sample_databases()
+            if not any(observer.all_calls for observer in observers.databases):
+                raise InputError(
+                    "The service answered a read without querying the lab's Postgres, so it may be"
+                    " using another database (from a .env file?). Nothing was written."
+                    " Give it ${db.write.url} and ${db.read.url} in `env`"
+                )
+            traffic.preflight(patient=is_whole)
+        except InputError as error:
+            raise InputError(str(lab.failure(self.job.instances[0].name, str(error)))) from None
+        traffic.seed()
+        if not is_whole:
+            health.wait_for_replicas(lab, _REPLICA_WAIT_UNDER_FAULT_S)
+        elif not health.wait_for_replicas(lab):
+            raise LabError("The Postgres standbys did not catch up with the seeding")
+        database.wait_for_invalidators(lab.state)
+        traffic.warm()
+
+    def _load(self, traffic: Traffic, observers: Observers, logbook: Logbook) -> None:
+        lab, scenario = self._lab, self._experiment.scenario
+        lab.progress("")
+        observers.begin_load()
+        start_ns = traffic.start()
+        logbook.update(load_start_ns=start_ns)
+        end_ns = start_ns + scenario.duration // timedelta(microseconds=1) * 1000
+        schedule = Schedule(lab, scenario.faults, start_ns, end_ns, self.job.keys("load").name(0))
+        view = LiveView(self._console, self.folder, lambda: _nodes(lab, observers), logbook.active)
+        primary = lab.state.primary
+        with schedule, view:
+            while (ended_ns := traffic.wait(_FOLLOW_PERIOD_S)) is None:
+                logbook.follow()
+                if (state := lab.state).primary != primary:
+                    primary = state.primary
+                    traffic.set_primary(state.primary_region, _primary_url(state))
+            observers.end_load()
+        traffic.set_primary(lab.state.primary_region, _primary_url(lab.state))
+        for problem in schedule.problems:
+            logbook.doubt(problem)
+        logbook.update(load_end_ns=ended_ns)
+
+    def _sweep(self, traffic: Traffic, logbook: Logbook) -> None:
+        lab = self._lab
+        lab.progress("Healing and sweeping")
+        if dead := lab.died_unasked():
+            return logbook.doubt(f"{', '.join(dead)} died unasked: see the run's logs")
+        if lab.state.effects:
+            return logbook.doubt("A fault is still held, so there was no sweep")
+        try:
+            if logbook.manifest.faults:
+                health.wait_until_whole(lab)
+            if not health.wait_for_replicas(lab):
+                raise LabError("The Postgres standbys did not catch up, so there was no sweep")
+        except LabError as error:
+            return logbook.doubt(str(error))
+        time.sleep(self._experiment.scenario.settle.total_seconds())
+        return logbook.update(sweep=traffic.sweep())
+
+
+def _primary_url(state: LabState) -> str:
+    return postgres.url(state, state.host_address(state.primary), postgres.HARNESS_USER)
+
+
+def _nodes(lab: Lab, observers: Observers) -> list[tuple[str, str, str]]:
+    """For the live view, from what is already known: it must not load the servers."""
+    state = lab.state
+    roles = {node.name: node.role for node in state.plan.nodes.values() if node.region}
+    for node in state.plan.having("db"):
+        roles[node.name] = "db-replica" if node.name in state.upstreams else "db-primary"
+    for cache in observers.caches:
+        if cache.node.role == "cache":
+            roles[cache.node.name] = "cache-primary" if cache.is_primary else "cache-replica"
+    conditions = dict.fromkeys(state.paused, "paused") | dict.fromkeys(state.killed, "down")
+    return [(n, role, conditions.get(n, "up")) for n, role in roles.items() if n in state.enrolled]

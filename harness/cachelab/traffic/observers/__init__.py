@@ -1,0 +1,1 @@
+"""What is recorded at the servers while traffic flows."""
