@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 import socket
-import subprocess
 import sys
 import tempfile
 import time
@@ -93,8 +92,8 @@ class Server:
 
 
 def _postgres_program(name):
-    installed = sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"))
-    return installed[-1] if installed else shutil.which(name)
+    initdb = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+    return Path(initdb).resolve().with_name(name)
 
 
 class Postgres(Server):
@@ -226,13 +225,13 @@ class Service(Server):
         return request(self.port, "GET", "/health").status == 200
 
 
-def environment(write_url, read_url, cache, gutter=(), **settings):
+def environment(write_url, read_url, nodes, gutter=(), **settings):
     return {
         "HOST": "127.0.0.1",
         "REGION": "eu-west",
         "DATABASE_WRITE_URL": write_url,
         "DATABASE_READ_URL": read_url,
-        "CACHE_NODES": ",".join(cache),
+        "CACHE_NODES": ",".join(nodes),
         "GUTTER_NODES": ",".join(gutter),
         "CACHE_PASSWORD": PASSWORD,
         "SETTINGS": json.dumps(settings),

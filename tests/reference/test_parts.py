@@ -1,0 +1,77 @@
+import pytest
+
+from cachelab.reference.cache.slots import ALL_SLOTS, key_slot, parse_claim
+from cachelab.reference.changes.commit import Commit
+from cachelab.reference.changes.journal import BATCH_COMMITS, Journal
+from cachelab.reference.changes.visibility import View
+from cachelab.reference.environment import read_environment
+from tests.reference.servers import PASSWORD, environment
+
+
+def journal_of(count, **options):
+    journal = Journal("stream", 0, **options)
+    journal.append(Commit(position, 1, [b"%d" % position]) for position in range(1, count + 1))
+    return journal
+
+
+def test_journal_gives_each_node_its_own_later_keys():
+    journal = journal_of(3)
+    assert journal.after(1, ALL_SLOTS) == (3, {b"link:2", b"link:3"}, False)
+    assert journal.after(0, frozenset([key_slot(b"link:2")])).keys == {b"link:2"}
+    assert journal.after(7, ALL_SLOTS) == (7, set(), False)
+
+
+def test_journal_batches_leave_no_gap():
+    journal = journal_of(BATCH_COMMITS + 1)
+    first = journal.after(0, ALL_SLOTS)
+    assert len(first.keys) == first.end == BATCH_COMMITS
+    assert journal.after(first.end, ALL_SLOTS).keys == {b"link:%d" % journal.head}
+
+
+def test_a_node_older_than_the_journal_is_flushed():
+    journal = journal_of(11, capacity_keys=10)
+    assert journal.after(journal.start - 1, ALL_SLOTS).flush
+    assert len(journal.after(journal.start, ALL_SLOTS).keys) == 11 - journal.start <= 10
+
+
+def test_a_redelivered_truncate_does_not_flush_again():
+    journal = journal_of(3)
+    journal.append([Commit(2, 1, flush=True)])
+    assert not journal.after(0, ALL_SLOTS).flush
+
+
+@pytest.mark.parametrize("next_xid", [1000, 2**32 + 5, 3 * 2**32 - 1])
+def test_a_primary_shows_ended_transactions_across_wraparound(next_xid):
+    view = View(None, next_xid, frozenset([next_xid - 10]))
+    shown = [view.shows(Commit(1, (next_xid + step) % 2**32)) for step in (-11, -10, -1, 0, 4)]
+    assert shown == [True, False, True, False, False]
+
+
+def test_a_claim_has_only_the_nodes_own_slots():
+    claim = parse_claim(
+        b"a :1@2 myself,master - 0 0 7 connected 0-2 9 [1->-b] [5-<-b]\n"
+        b"b 10.0.0.2:3@4,name master - 0 0 8 connected 3-8\n"
+        b"c :0@0 master,noaddr - 0 0 0 disconnected\n",
+        asked="seed:1",
+    )
+    assert (claim.address, claim.epoch, claim.peers) == ("seed:1", 7, {"10.0.0.2:3"})
+    assert claim.settled_slots() == {0, 2, 9}
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "named"),
+    [
+        ("REGION", "EU", "REGION"),
+        ("CACHE_NODES", "", "CACHE_NODES"),
+        ("GUTTER_NODES", "no-port", "GUTTER_NODES"),
+        ("SETTINGS", '{"cache": {"ttl": 5}}', "SETTINGS.cache.ttl"),
+    ],
+)
+def test_a_bad_variable_is_named(monkeypatch, capsys, name, value, named):
+    for variable in {**environment("w", "r", ["a:1"]), "PORT": "1", name: value}.items():
+        monkeypatch.setenv(*variable)
+    with pytest.raises(SystemExit, match="2"):
+        read_environment()
+    message = capsys.readouterr().err
+    assert message.startswith(named)
+    assert PASSWORD not in message
