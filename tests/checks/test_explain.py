@@ -103,7 +103,7 @@ def test_a_timeline_runs_from_the_write_to_the_fresh_read(tmp_path):
         (900, "fault: cut the link"),
         (1_000, "write of 'new' acknowledged"),
         (1_020, "west-db does not have the write yet"),
-        (1_070, "west-db has the write"),
+        (1_070, "west-db has the write by now"),
         (1_100, "read at west-app-1 returns 'old' from the cache (the first of 2 such reads)"),
         (2_000, "read at west-app-1 returns 'old' from the cache"),
         (2_050, "healed: cut"),

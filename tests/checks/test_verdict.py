@@ -91,6 +91,12 @@ def test_doubts(tmp_path, history, fields, doubt):
     assert [doubt in text for text in doubts] == ([True] if doubt else [])
 
 
+def test_a_doubt_alone_turns_a_pass_into_inconclusive(tmp_path):
+    report = judge(save_run(tmp_path, LOAD, faults=[fault(1, 2, confirmed_ns=None)]))
+    assert {result.status for result in report.invariants} == {"holds"}
+    assert report.verdict == "inconclusive"
+
+
 def killed_run(path, rows, **fields):
     run = save_run(path, [], finished=False, load_end_ns=None, sweep=None, **fields)
     (path / "history.parquet").unlink()

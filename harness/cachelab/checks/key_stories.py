@@ -98,7 +98,7 @@ def _trail_steps(trail: Trail) -> list[Step]:
     lacked, had = trail.replica
     steps = [
         Step(time_ns=sample["time_ns"], text=f"{sample['node']} {text}")
-        for sample, text in ((lacked, "does not have the write yet"), (had, "has the write"))
+        for sample, text in ((lacked, "does not have the write yet"), (had, "has the write by now"))
         if sample
     ]
     read_ns, is_set = trail.read["start_ns"], pl.col("event") == "set"
