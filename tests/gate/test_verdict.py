@@ -161,3 +161,16 @@ def test_a_regression_in_one_phase_is_not_averaged_away():
 
     (finding,) = outline_scenario(judge(runs(300), summarise(runs(80)))).findings
     assert finding.startswith("db_reads_peak_per_s in virginia during faults went from 80 to 300")
+
+
+@pytest.mark.parametrize(
+    ("lower", "upper", "verdict"),
+    [(48, 57, "pass"), (54, 63, "fail"), (54, 55, "fail"), (47, 47, "pass")],
+)
+def test_the_probes_resolution_does_not_add_to_the_tolerance(lower, upper, verdict):
+    baseline = summarise([trial(39, upper=48)] * 5)
+    assert judge([trial(lower, upper=upper)] * 3, baseline).verdict == verdict
+
+
+def test_a_finer_resolution_is_no_regression():
+    assert judge([trial(75)] * 3, summarise([trial(40, upper=80)] * 5)).verdict == "pass"

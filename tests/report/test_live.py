@@ -21,7 +21,7 @@ def watch(run, file, nodes=(), faults=()):
 
 def test_a_terminal_shows_figures_nodes_and_faults_as_text(tmp_path):
     run = save_run(tmp_path, HOSTILE, still_running=True)
-    nodes = [("db-1", "primary", "running"), ("cache-2", "replica", "paused")]
+    nodes = [("db-1", "primary", "up"), ("cache-2", "replica", "paused")]
     shown = watch(run, Terminal(), nodes, [f"pause {HOSTILE}"])
     for text in (
         "of 5 s",

@@ -20,6 +20,7 @@ from cachelab.cli.options import (
     TopologyOption,
     WorkersOption,
     WorkloadOption,
+    shared_options,
 )
 from cachelab.errors import InputError
 
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
 
     from cachelab.gate.baseline import ScenarioBaseline
     from cachelab.gate.result import GateReport
-    from cachelab.runner.experiment import Options
 
 DEFAULT_BASELINE = Path("cachelab-baseline.json")
 DEFAULT_BUDGET = "5m"
@@ -80,8 +80,9 @@ def baseline(
     from cachelab.report.gate_terminal import print_outline
     from cachelab.report.outline import outline_scenario
     from cachelab.runner.baselining import read_candidates, record_baseline
+    from cachelab.runner.experiment import load_experiments
     from cachelab.runner.session import default_out
-    from cachelab.runner.trials import load_experiments, open_trials
+    from cachelab.runner.trials import open_trials
 
     console = _console()
     read_baselines(file)  # A damaged file is refused before any run is spent on it.
@@ -93,9 +94,7 @@ def baseline(
         return
     if not scenarios:
         raise InputError("name the scenarios to record, or accept a gate's figures with --from DIR")
-    options = _options(
-        runtime, lab, topology, workload, sets, limits, seed, duration, rate, workers
-    )
+    options = shared_options(locals())
     experiments = load_experiments(scenarios, options)
     with open_trials(options, keep, out or default_out("baseline"), console) as trials:
         for experiment in experiments:
@@ -127,14 +126,13 @@ def gate(
 ) -> None:
     """Fail if an invariant breaks, or staleness or database load is worse than the baseline."""
     from cachelab.gate.tolerance import Tolerances
+    from cachelab.runner.experiment import load_experiments
     from cachelab.runner.gating import run_gate
     from cachelab.runner.session import default_out
-    from cachelab.runner.trials import load_experiments, open_trials
+    from cachelab.runner.trials import open_trials
 
     allowed, time_allowed = Tolerances(tolerances or ()), _budget(budget)
-    options = _options(
-        runtime, lab, topology, workload, sets, limits, seed, duration, rate, workers
-    )
+    options = shared_options(locals())
     experiments = load_experiments(scenarios, options)
     with open_trials(options, keep, out or default_out("gate"), _console(as_json)) as trials:
         report = run_gate(trials, experiments, file, allowed, time_allowed)
@@ -184,9 +182,7 @@ def compare(
     if not (before or after or before_topology or after_topology):
         raise InputError("say how the two sides differ, such as --after invalidator.delay=25ms")
     allowed, time_allowed = Tolerances(tolerances or ()), _budget(budget)
-    options = _options(
-        runtime, lab, topology, workload, sets, limits, seed, duration, rate, workers
-    )
+    options = shared_options(locals())
     first, second = (
         load_experiment(
             scenario,
@@ -197,35 +193,6 @@ def compare(
     with open_trials(options, keep, out or default_out("compare"), _console(as_json)) as trials:
         report = run_comparison(trials, first, second, allowed, runs, time_allowed)
     _finish(report, as_json)
-
-
-def _options(
-    runtime: str | None,
-    lab: str | None,
-    topology: str | None,
-    workload: str | None,
-    sets: list[str] | None,
-    limits: list[str] | None,
-    seed: int | None,
-    duration: str | None,
-    rate: float | None,
-    workers: int,
-) -> "Options":
-    from cachelab.runner.experiment import Options
-
-    return Options(
-        runtime=runtime,
-        lab=lab,
-        topology=topology,
-        workload=workload,
-        sets=tuple(sets or ()),
-        limits=tuple(limits or ()),
-        seed=seed,
-        duration=duration,
-        rate=rate,
-        workers=workers,
-        control=False,
-    )
 
 
 def _console(stderr: bool = False) -> "Console":

@@ -57,29 +57,30 @@ def compare(
     sign = 1 if worse == "higher" else -1
     before = [_span(bounds, sign) for bounds in baseline.closed_bounds]
     after = [_span(seen.bounds, sign) for seen in observations if seen.bounds]
-    level = median(span.worst for span in before)
-    noise = max(baseline.noise, noise_floor(metric, level))
-    tolerance = tolerances.at(metric, level)
+    best, worst = (median(ends) for ends in zip(*before, strict=True))
+    noise = max(baseline.noise, noise_floor(metric, worst))
+    tolerance = tolerances.at(metric, best)
     reach = student_quantile(_STRAY_RUN_RATE / figures_in_gate, baseline.noise_freedom)
-    line = level + max(tolerance, reach * noise * math.sqrt(1 + 1 / len(before)))
+    chance = reach * noise * math.sqrt(1 + 1 / len(before))
+    # The tolerance compares like with like, or the probes' resolution would silently add to it.
+    # But over the line, a run is also proven worse than the baseline can have been.
+    line = max(best + tolerance, worst + chance)
+    ceiling = worst + max(tolerance, chance)
 
     over = sum(span.best > line for span in after)
-    under = sum(
-        seen.may_pass and _span(seen.bounds, sign).worst <= line
-        for seen in observations
-        if seen.bounds
-    )
+    vouched = [_span(seen.bounds, sign) for seen in observations if seen.bounds and seen.may_pass]
+    under = sum(span.best <= line and span.worst <= ceiling for span in vouched)
     best_cases = [span.best for span in after]
     verdict: Verdict = "inconclusive"
     if under - (len(observations) - under) >= LEAD_TO_PASS:
         verdict = "pass"
     elif over - (len(observations) - over) >= LEAD_TO_FAIL and _beyond_chance(
-        baseline, [span.worst for span in before], best_cases, figures_in_gate
+        baseline, [span.best for span in before], best_cases, figures_in_gate
     ):
         verdict = "fail"
 
     noise_now = max(noise, noise_of(list(filter(math.isfinite, best_cases))).deviation)
-    unseen = line - median(span.best for span in before) + _DEVIATIONS_PAST_THE_LINE * noise_now
+    unseen = ceiling - best + _DEVIATIONS_PAST_THE_LINE * noise_now
     values = [seen.bounds.lower for seen in observations if seen.bounds]
     return Comparison(
         figure=baseline.figure,

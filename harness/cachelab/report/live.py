@@ -20,7 +20,6 @@ from cachelab.report.terminal import format_number, plain
 from cachelab.spec.base import parse_duration
 
 _REFRESHES_PER_SECOND = 1  # The lab shares this machine, so the view must stay cheap.
-_HEALTHY_STATES = ("running", "up")
 
 
 class LiveView:
@@ -101,7 +100,7 @@ class LiveView:
     def _nodes_by_role(self) -> dict[str, list[Text]]:
         by_role: dict[str, list[Text]] = {}
         for name, role, state in self._nodes():
-            healthy = state in _HEALTHY_STATES
+            healthy = state == "up"
             text = plain(name, "green") if healthy else plain(f"{name}({state})", "bold red")
             by_role.setdefault(role, []).append(text)
         return by_role

@@ -142,7 +142,7 @@ def _invariant_sentence(result: InvariantResult) -> str:
         return f"Known breach: {sentence} ({invariant.known})"
     if result.status == "fixed":
         return f"{Figure.of(invariant).label} holds now: remove `known: {invariant.known}`"
-    return f"{sentence}: {result.detail}" if result.detail else sentence
+    return f"{sentence} ({result.detail})" if result.detail else sentence
 
 
 def _invariant_table(results: list[InvariantResult]) -> Table:

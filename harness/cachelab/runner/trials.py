@@ -1,7 +1,7 @@
 """Repeated runs on one lab, as baselines, gates and comparisons need them."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
@@ -10,12 +10,11 @@ from pathlib import Path
 from rich.console import Console
 
 from cachelab.checks.windows import window_quantiles
-from cachelab.errors import InputError
 from cachelab.gate.result import Trial
 from cachelab.history.folder import RunFolder
 from cachelab.report.gate_terminal import print_trial
-from cachelab.runner.experiment import Experiment, Options, load_experiment
-from cachelab.runner.session import Session
+from cachelab.runner.experiment import Experiment, Options
+from cachelab.runner.session import Session, require_empty
 
 
 @dataclass(frozen=True)
@@ -38,8 +37,7 @@ class Trials:
 @contextmanager
 def open_trials(options: Options, keep: bool, out: Path, console: Console) -> Iterator[Trials]:
     """The lab starts with the first run, and goes at the end unless it is to be kept."""
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise InputError(f"{out} is not an empty folder: remove it, or choose another --out")
+    require_empty(out)
     with Session(options, keep=keep) as session:
         yield Trials(session, out, console)
 
@@ -56,13 +54,3 @@ class Budget:
         now = time.monotonic()
         took, self._round_started = now - self._round_started, now
         return now + took <= self._deadline
-
-
-def load_experiments(scenarios: Sequence[str], options: Options) -> list[Experiment]:
-    """Refuses two scenarios of one name, which would share a baseline."""
-    experiments = [load_experiment(scenario, options) for scenario in scenarios]
-    names = [experiment.name for experiment in experiments]
-    for name in names:
-        if names.count(name) > 1:
-            raise InputError(f"two of the scenarios are named {name}: give each only once")
-    return experiments

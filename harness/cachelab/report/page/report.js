@@ -38,7 +38,10 @@ function lonePoints(plot, series) {
 function draw(parent, chart, x, xUnit, height, options) {
   const figure = parent.appendChild(document.createElement("figure"));
   const caption = figure.appendChild(document.createElement("figcaption"));
-  caption.appendChild(document.createElement("span")).textContent = chart.title;
+  const measured = chart.lines.some((line) => line.values.some((value) => value != null));
+  const title = caption.appendChild(document.createElement("span"));
+  title.textContent = measured ? chart.title : `${chart.title}: not measured`;
+  if (!measured) return;
   const lines = chart.lines.map((line) => ({
     label: line.label,
     stroke: colour(line.colour),
@@ -68,7 +71,6 @@ function draw(parent, chart, x, xUnit, height, options) {
     figure,
   );
   new ResizeObserver(() => plot.setSize({ width: figure.clientWidth, height })).observe(figure);
-  return plot;
 }
 
 for (const chart of data.timeline) {
