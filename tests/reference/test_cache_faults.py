@@ -95,6 +95,18 @@ def test_a_node_restarted_from_an_old_dump_is_repaired(servers, primary, start, 
     assert node.call("EXISTS", "link:bystander") == (watermark == "kept")
 
 
+def test_data_replaced_under_an_open_connection_is_noticed(servers, primary, start):
+    node, other = Redis(servers), Redis(servers)
+    region = start(primary.url, gutter=[node])
+    other.call("SET", "link:k", "vstale")
+    region.invalidator.process.suspend()
+    node.call("REPLICAOF", "127.0.0.1", other.port)
+    until(lambda: node.call("EXISTS", "link:k"))
+    node.call("REPLICAOF", "NO", "ONE")
+    region.invalidator.process.resume()
+    until(lambda: not node.call("EXISTS", "link:k"))
+
+
 @pytest.mark.parametrize(("on_failure", "tier"), [("gutter", "gutter"), ("database", "database")])
 def test_a_stalled_node_holds_up_nobody(shared, primary, start, on_failure, tier):
     region = start(primary.url, cache={"on_failure": on_failure, "gutter_ttl": "5m"})

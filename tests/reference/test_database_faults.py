@@ -69,9 +69,10 @@ def test_failover_flushes_discarded_writes_once_the_region_has_rejoined(servers,
     region.seed("k", "discarded")
 
     proxy.link(heir, write_port)
-    until(lambda: slots(heir))
+    until(lambda: heir.sql("select 1 from pg_stat_replication where state = 'streaming'"))
+    wait_until_streamed(heir)
     assert not region.invalidator.ready()
-    assert region.get("k").body == b"discarded"
+    assert region.get("k") == (200, b"discarded", "cache")
 
     proxy.link(Postgres(servers, copy_of=heir, standby=True), read_port)
     region.caches("k", "kept")
