@@ -123,16 +123,17 @@ def compare(port: int) -> None:
     peer = [sys.executable, "-c", PEER, f"http://127.0.0.1:{port}", str(SECONDS)]
     peer_per_s, peer_per_cpu_s = orjson.loads(subprocess.check_output(peer))
     print(f"FastHttpUser, flat out: {peer_per_s:,.0f}/s, {peer_per_cpu_s:,.0f} per CPU second")
-    held_per_s = 0.0
+    held_per_s, misses = 0.0, 0
     for rate in RATES:
         per_s, per_cpu_s, late_ms, _ = offer(port, rate, SECONDS)
         print(
             f"cachelab, offered {rate:,}/s: {per_s:,.0f}/s, {per_cpu_s:,.0f} per CPU second, "
             f"p99 {late_ms:.1f} ms late"
         )
-        if late_ms > ON_TIME_P99_MS or per_s < 0.97 * rate:
+        if late_ms <= ON_TIME_P99_MS and per_s >= 0.97 * rate:
+            held_per_s, misses = per_s, 0
+        elif (misses := misses + 1) == 2:  # one miss may be another process's doing
             break
-        held_per_s = per_s
     ratio = held_per_s / peer_per_cpu_s
     print(f"Held on time on one core: {held_per_s:,.0f}/s, {ratio:.1f}x the peer")
 

@@ -50,8 +50,10 @@ def test_a_client_class_drives_everything_beside_a_locustfile(bench, monkeypatch
         status = {"k0-0": 503, "k0-1": 500}.get(handler.key)
         return handler.command == "PUT" and status and handler.answer(status)
 
-    # If either the proxy or the file's own host were obeyed, west would get none of this.
     monkeypatch.setenv("HTTP_PROXY", f"http://{bench.east.instance.authority}")
+    monkeypatch.delenv("NO_PROXY", raising=False)
+    monkeypatch.delenv("no_proxy", raising=False)
+    monkeypatch.delenv("http_proxy", raising=False)
     (bench.path / "own.py").write_text(CLIENT)
     (bench.path / "visitors.py").write_text(LOCUSTFILE.format(port=bench.east.server_port))
     api = OWN | {"locustfile": "visitors.py", "locustfile_users": 2}
@@ -68,7 +70,9 @@ def test_a_client_class_drives_everything_beside_a_locustfile(bench, monkeypatch
     troubled = history.filter(pl.col("outcome") != "ok").select("key", "outcome")
     assert set(troubled.rows()) == {("k0-0", "fail"), ("k0-1", "unknown")}
     for app in (bench.east, bench.west):
-        assert "/about" in {path for _, _, path, _ in app.arrivals}
+        paths = {path for _, _, path, _ in app.arrivals}
+        assert "/about" in paths
+        assert all(path.startswith("/") for path in paths)  # a proxy is sent whole URLs
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@
 import random
 from collections import deque
 
-_SHORTEST_GAP_S = 0.0015
-_DENSE_SHARE = 0.02  # of a window's age; its lower bound is short by half of that on average
+_SHORTEST_GAP_S = 0.001  # the event loop rounds waits up to whole milliseconds
+_DENSE_SHARE = 0.016  # of a window's age; its lower bound is short by half of that on average
 _SPARSE_SHARE = 1 / 3
 
 
