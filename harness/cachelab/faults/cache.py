@@ -1,16 +1,14 @@
 """Faults of a cache's contents, memory, replication and slots."""
 
-from contextlib import suppress
-
-from redis import ResponseError
-
 from cachelab.errors import InputError, LabError
 from cachelab.faults import targets
 from cachelab.faults.strike import Strike
-from cachelab.lab import cluster
+from cachelab.lab.caches import cluster
+from cachelab.lab.caches.layout import primaries
 from cachelab.lab.effects import Effects, SlotChange
 from cachelab.lab.nodes import redis
-from cachelab.lab.plan import REDIS_ROLES, Plan
+from cachelab.lab.nodes.engine import engine_of
+from cachelab.lab.plan import CACHE_ROLES, Plan
 from cachelab.lab.state import LabState
 from cachelab.lab.waiting import wait_for
 from cachelab.spec import faults
@@ -19,25 +17,22 @@ from cachelab.spec.template import fill
 
 def check(plan: Plan, fault: faults.NodeFault) -> None:
     """Refuse a target that is not a cache server of the right kind."""
+    if plan.cache.engine != "redis" and not isinstance(fault, faults.Flush):
+        raise InputError(f"{fault.do} needs Redis")
     needs_replica = isinstance(fault, faults.CutReplica)
     aimed = targets.candidates(plan, fault, "cache")
-    if not {node.role for node in aimed} <= {*(["cache"] if needs_replica else REDIS_ROLES)}:
+    if not {node.role for node in aimed} <= {*(["cache"] if needs_replica else CACHE_ROLES)}:
         raise InputError(f"{fault.do} needs a cache node")
-    shards = [node.shard for node in plan.having("cache", region=aimed[0].region)]
-    if needs_replica and (fault.role == "cache-primary" or len(shards) == len(set(shards))):
+    if needs_replica and (fault.role == "cache-primary" or not plan.cache.replicas):
         raise InputError("cut-replica needs a cache replica")
 
 
 def flush(strike: Strike, fault: faults.Flush) -> None:
     nodes = _primaries(strike.state, fault)
     strike.begin(f"flush {', '.join(nodes)}", nodes=nodes)
-    sizes = []
-    for node in nodes:
-        with redis.connect(strike.state, node) as client:
-            sizes.append(client.pipeline().dbsize().flushall().dbsize().execute()[::2])
-    had, left = map(sum, zip(*sizes, strict=True))
-    strike.note(f"{had:,} entries dropped")
-    strike.confirm(lambda: had and not left, timeout_s=0)
+    dropped = sum(engine_of(strike.state).flush(strike.state, node) for node in nodes)
+    strike.note(f"{dropped:,} entries dropped")
+    strike.confirm(lambda: dropped, timeout_s=0)
 
 
 def expire_key(strike: Strike, fault: faults.ExpireKey) -> None:
@@ -46,16 +41,9 @@ def expire_key(strike: Strike, fault: faults.ExpireKey) -> None:
     key = fault.key or (template and strike.hot_key and fill(template, {"key": strike.hot_key}))
     if not key:
         raise InputError("with no load there is no hottest key: give `key`")
-    regions = [fault.region] if fault.region else list(state.topology.regions)
-    nodes = [name for region in regions for name in cluster.primaries(state, region).values()]
-    strike.begin(f"expire {key}", regions=regions)
-
-    def expired_on(node: str) -> bool:
-        with suppress(ResponseError):  # MOVED: another node has its slot
-            return bool(redis.ask(strike.state, node, "PEXPIRE", key, 1))
-        return False
-
-    strike.confirm(lambda: [node for node in nodes if expired_on(node)], timeout_s=1)
+    nodes, engine = primaries(state, fault.region), engine_of(state)
+    strike.begin(f"expire {key}", regions=[state.plan.nodes[node].region for node in nodes])
+    strike.confirm(lambda: [it for it in nodes if engine.expire(state, it, key)], timeout_s=1)
 
 
 def shrink_memory(strike: Strike, fault: faults.ShrinkMemory) -> None:
@@ -84,18 +72,18 @@ def cut_replica(strike: Strike, fault: faults.CutReplica) -> None:
 
 
 def add_node(strike: Strike, fault: faults.AddNode) -> None:
-    region = fault.region or strike.state.primary_region
+    region = fault.region or strike.state.cache_region
     _reshape(strike, f"add a cache primary in {region}", SlotChange(region=region, action="add"))
 
 
 def remove_node(strike: Strike, fault: faults.RemoveNode) -> None:
-    region = fault.region or strike.state.primary_region
+    region = fault.region or strike.state.cache_region
     change = SlotChange(region=region, action="remove")
     _reshape(strike, f"remove a cache primary in {region}", change)
 
 
 def reshard(strike: Strike, fault: faults.Reshard) -> None:
-    region = fault.region or strike.state.primary_region
+    region = fault.region or strike.state.cache_region
     change = SlotChange(region=region, action="shift", share=fault.share)
     _reshape(strike, f"move {fault.share:.0%} of the slots in {region}", change)
 
@@ -109,7 +97,7 @@ def _reshape(strike: Strike, description: str, change: SlotChange) -> None:
         with strike.lab.store.change() as state:
             state.reshaped.add(region)
         strike.begin(description, Effects(slots=change), regions=[region])
-        moved = cluster.converge(strike.lab, region)
+        moved = cluster.form(strike.lab, region)
     strike.note(f"{moved:,} slots moved")
     strike.confirm(lambda: moved and cluster.slots_are_placed(strike.state, region))
 
@@ -117,11 +105,10 @@ def _reshape(strike: Strike, description: str, change: SlotChange) -> None:
 def _primaries(state: LabState, fault: faults.NodeFault) -> list[str]:
     """With no node or role: all of a region's."""
     if not (fault.node or fault.role):
-        fault = fault.model_copy(
-            update={"all": True, "region": fault.region or state.primary_region}
-        )
+        fault = fault.model_copy(update={"all": True, "region": fault.region or state.cache_region})
     nodes = targets.resolve(state, fault, "cache-primary")
-    leading = [n for n in nodes if redis.info(state, n, "replication").get("role") == "master"]
+    gutters = {node.name for node in state.plan.having("gutter")} & state.responsive
+    leading = [node for node in nodes if node in {*primaries(state), *gutters}]
     if not leading:
         raise LabError(f"{fault.do} needs a cache primary that answers, unlike {', '.join(nodes)}")
     return leading

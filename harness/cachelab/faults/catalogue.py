@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import psycopg2
+from pymemcache import MemcacheError
 from redis import RedisError
 
 from cachelab.errors import InputError, LabError
@@ -19,7 +20,7 @@ from cachelab.faults import (
     targets,
 )
 from cachelab.faults.strike import Strike
-from cachelab.lab.plan import Plan
+from cachelab.lab.plan import CACHE_ROLES, Plan
 from cachelab.spec import faults
 from cachelab.spec.suggest import suggestion
 from cachelab.spec.topology import Topology
@@ -70,6 +71,15 @@ def check(topology: Topology, fault: faults.Fault) -> None:
             postgres_replication.check(plan, fault)
         case faults.Flush() | faults.ShrinkMemory() | faults.CutReplica():
             cache.check(plan, fault)
+        case faults.Restart(data="warm") | faults.RollingRestart(data="warm") if (
+            plan.cache.engine == "memcached"
+            and any(node.role in CACHE_ROLES for node in targets.candidates(plan, fault))
+        ):
+            raise InputError("memcached cannot keep its entries: use `data: empty`")
+        case faults.ClusterFault() if plan.cache.layout != "cluster":
+            raise InputError(f"{fault.do} needs `cache.layout: cluster`")
+        case faults.KillPrimary(tier="cache"):
+            targets.candidates(plan, faults.Kill(role="cache", region=fault.region))
         case faults.NodeFault():
             targets.candidates(plan, fault)
         case faults.KillPrimary(tier="db") | faults.Promote():
@@ -84,5 +94,5 @@ def inject(strike: Strike, fault: faults.Fault) -> None:
     """Returns once the fault is confirmed, or has had its chance; one that goes on, at its end."""
     try:
         INJECTORS[type(fault)](strike, fault)
-    except (psycopg2.Error, RedisError) as error:
+    except (psycopg2.Error, RedisError, MemcacheError) as error:
         raise LabError(f"a server failed in mid-fault: {str(error).strip()}") from None

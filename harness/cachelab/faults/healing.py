@@ -4,7 +4,8 @@ import time
 from collections.abc import Collection
 
 from cachelab.faults.strike import amend, note
-from cachelab.lab import cluster, failover, health
+from cachelab.lab import failover, health
+from cachelab.lab.caches import cluster
 from cachelab.lab.effects import Effects
 from cachelab.lab.lab import Lab
 from cachelab.lab.reconcile import reconcile
@@ -61,4 +62,4 @@ def _await_return(lab: Lab, fault_id: str, effects: Effects) -> None:
     if effects.slots:
         with lab.store.locked():
             if not cluster.is_disturbed(lab.state, effects.slots.region):
-                cluster.converge(lab, effects.slots.region)
+                cluster.form(lab, effects.slots.region)

@@ -4,14 +4,15 @@ import socket
 import struct
 import time
 
-from cachelab.lab.nodes import postgres, redis
+from cachelab.lab.nodes import postgres
+from cachelab.lab.nodes.engine import engine_of
 from cachelab.lab.plan import Link
 from cachelab.lab.state import LabState
 
-# A connection proves nothing, since Toxiproxy accepts before it dials. Both servers answer these
+# A connection proves nothing, since Toxiproxy accepts before it dials. The servers answer these
 # at once, with no login.
 _POSTGRES_SSL_REQUEST = struct.pack("!II", 8, 80877103)
-_REDIS_PING = b"PING\r\n"
+_CACHE_PING = b"PING\r\n"
 
 
 def round_trip_s(state: LabState, link: Link, timeout_s: float) -> float | None:
@@ -19,7 +20,7 @@ def round_trip_s(state: LabState, link: Link, timeout_s: float) -> float | None:
     try:
         with socket.create_connection(state.host_address(link.name), timeout_s) as connection:
             started_s = time.monotonic()
-            connection.sendall(_REDIS_PING if link.kind == "cache" else _POSTGRES_SSL_REQUEST)
+            connection.sendall(_CACHE_PING if link.kind == "cache" else _POSTGRES_SSL_REQUEST)
             answered = connection.recv(64)
             return time.monotonic() - started_s if answered else None
     except OSError:
@@ -30,10 +31,9 @@ def echo_s(state: LabState, link: Link, size_bytes: int) -> float:
     """How long the far end takes to receive and send back this much."""
     payload = "x" * size_bytes
     if link.kind == "cache":
-        with redis.connect(state, link.name, timeout_s=30) as client:
-            client.ping()
+        with engine_of(state).echoing(state, link.name) as echo:
             started_s = time.monotonic()
-            client.echo(payload)
+            echo(payload.encode())
     else:
         with postgres.connect(state, link.name) as cursor:
             started_s = time.monotonic()

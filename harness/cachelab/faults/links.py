@@ -9,7 +9,7 @@ from cachelab.faults import link_probe, targets
 from cachelab.faults.strike import NO_EFFECTS, Strike
 from cachelab.lab.effects import Effects, LinkEffect, LinkScope
 from cachelab.lab.links import STALL_MS, desired_proxy, streams_hit, target_of
-from cachelab.lab.plan import Link, Node, Plan
+from cachelab.lab.plan import Link, Plan
 from cachelab.lab.state import LabState
 from cachelab.lab.waiting import in_parallel
 from cachelab.spec import faults
@@ -33,7 +33,7 @@ def check(plan: Plan, fault: faults.LinkFault) -> None:
         if all(plan.links[name].kind == "bus" for name in names):
             raise InputError("a cluster node outlives its bus link: aim at the node instead")
     elif fault.node or fault.role:
-        for node in filter(_shares_links, targets.candidates(plan, fault)):
+        for node in filter(plan.shares_links, targets.candidates(plan, fault)):
             if isinstance(fault, faults.Cut) and fault.direction != "both":
                 raise InputError(f"{node.name} shares its cache links, so it has no one-way cut")
             if node.is_service and not isinstance(fault, faults.Cut):
@@ -102,10 +102,6 @@ def bandwidth(strike: Strike, fault: faults.Bandwidth) -> None:
     strike.confirm(lambda: _all_open_links(strike.state, aim.scope, is_narrow))
 
 
-def _shares_links(node: Node) -> bool:
-    return node.role == "cache" or node.is_service
-
-
 def _aim(state: LabState, fault: faults.LinkFault) -> _Aim:
     direction = fault.direction
     if fault.link:
@@ -126,7 +122,7 @@ def _aim(state: LabState, fault: faults.LinkFault) -> _Aim:
 
 def _cut(state: LabState, fault: faults.Cut, aim: _Aim) -> Effects:
     # What a node sends on shared links cannot be told from what others send, so it is frozen.
-    frozen = [name for name in aim.scope.nodes if _shares_links(state.plan.nodes[name])]
+    frozen = [name for name in aim.scope.nodes if state.plan.shares_links(state.plan.nodes[name])]
     return Effects(links=[LinkEffect(scope=aim.scope, cut=fault.mode)], paused=frozen)
 
 

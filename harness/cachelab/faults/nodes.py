@@ -5,10 +5,11 @@ import time
 from cachelab.faults import postgres_roles, targets
 from cachelab.faults.healing import await_nodes
 from cachelab.faults.strike import NO_EFFECTS, Strike
-from cachelab.lab import cluster
+from cachelab.lab.caches import cluster, standalone
+from cachelab.lab.caches.layout import layout_of
 from cachelab.lab.effects import Effects
 from cachelab.lab.nodes import redis
-from cachelab.lab.plan import REDIS_ROLES
+from cachelab.lab.plan import CACHE_ROLES
 from cachelab.lab.waiting import poll
 from cachelab.spec import faults
 
@@ -24,7 +25,7 @@ def kill_primary(strike: Strike, fault: faults.KillPrimary) -> None:
         postgres_roles.kill_and_fail_over(strike, fault.to)
     else:
         aim = faults.Kill(role="cache-primary", region=fault.region)
-        _kill(strike, targets.resolve(strike.state, aim), "the cache primary ")
+        _kill(strike, targets.resolve(strike.state, aim), fail_over=True)
 
 
 def pause(strike: Strike, fault: faults.Pause) -> None:
@@ -52,7 +53,7 @@ def rolling_restart(strike: Strike, fault: faults.RollingRestart) -> None:
     for node in nodes:
         _restart(strike, [node], fault.data)
         planned = strike.state.plan.nodes[node]
-        if planned.role == "cache":
+        if planned.role == "cache" and strike.state.topology.cache.layout == "cluster":
             _await_cluster(strike, planned.region)
         if node != nodes[-1] and strike.ending.wait(fault.gap.total_seconds()):
             strike.note(f"the load ended after {nodes.index(node) + 1} of {len(nodes)} nodes")
@@ -74,12 +75,16 @@ def lose_region(strike: Strike, fault: faults.LoseRegion) -> None:
     _confirm_dead(strike, nodes)
 
 
-def _kill(strike: Strike, nodes: list[str], title: str = "") -> None:
+def _kill(strike: Strike, nodes: list[str], fail_over: bool = False) -> None:
+    title = "the cache primary " if fail_over else ""
     heirs = _heirs(strike, nodes)
     were_alive = strike.lab.runtime.alive().keys() & nodes
     strike.begin(f"kill {title}{', '.join(nodes)}", Effects(killed=nodes), nodes)
     if were_alive:
         _confirm_dead(strike, nodes)
+    able = [heir for heir in heirs if heir in strike.state.responsive]
+    if fail_over and able and strike.state.topology.cache.layout == "replicated":
+        standalone.promote(strike.lab, able[0])
     _watch_election(strike, heirs)
 
 
@@ -91,7 +96,7 @@ def _restart(strike: Strike, nodes: list[str], data: str) -> None:
     lab = strike.lab
     with lab.store.locked():
         state = lab.state
-        caches = [node for node in nodes if state.plan.nodes[node].role in REDIS_ROLES]
+        caches = [node for node in nodes if state.plan.nodes[node].role in CACHE_ROLES]
         saved = [node for node in caches if data == "warm" and redis.ask(state, node, "SAVE")]
         strike.change(Effects(killed=nodes))
         _confirm_dead(strike, nodes)
@@ -117,18 +122,20 @@ def _heirs(strike: Strike, nodes: list[str]) -> dict[str, str]:
     """The cache replicas that could take over, each with the node that it follows."""
     state = strike.state
     hit = [state.plan.nodes[name] for name in nodes]
-    leaders = [n for n in hit if n.role == "cache" and cluster.holds_slots(state, n.name)]
+    leaders = [n for n in hit if n.role == "cache" and layout_of(state).is_primary(state, n.name)]
     return {
         member.name: leader.name
         for leader in leaders
-        for member in cluster.members(state, leader.region)
+        for member in state.cache_members(leader.region)
         if member.shard == leader.shard and member.name not in nodes
     }
 
 
 def _watch_election(strike: Strike, heirs: dict[str, str]) -> None:
     def all_are_replaced() -> bool:
-        for heir in [heir for heir in heirs if cluster.holds_slots(strike.state, heir)]:
+        for heir in [
+            heir for heir in heirs if layout_of(strike.state).is_primary(strike.state, heir)
+        ]:
             replaced = heirs[heir]
             strike.note(f"{heir} promoted in place of {replaced}")
             for rival in [rival for rival, leader in heirs.items() if leader == replaced]:

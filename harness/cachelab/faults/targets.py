@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 from cachelab.errors import InputError, LabError
-from cachelab.lab import cluster
-from cachelab.lab.nodes import redis
+from cachelab.lab.caches.layout import layout_of, primaries
+from cachelab.lab.nodes.engine import engine_of
 from cachelab.lab.plan import TOXIPROXY, Node, Plan
 from cachelab.lab.state import LabState
 from cachelab.spec.faults import NodeFault
@@ -66,9 +66,8 @@ def _playing(state: LabState, role: str, nodes: list[Node]) -> list[Node]:
         return [node for node in nodes if (node.name in state.upstreams) == (role == "db-replica")]
     if role in ("cache-primary", "cache-replica"):
         answering = [node for node in nodes if node.name in state.responsive]
-        regions = {node.region for node in answering}
-        leaders = {name for region in regions for name in cluster.primaries(state, region).values()}
-        return [node for node in answering if (node.name in leaders) == (role == "cache-primary")]
+        leads = role == "cache-primary"
+        return [n for n in answering if layout_of(state).is_primary(state, n.name) == leads]
     return nodes
 
 
@@ -76,9 +75,6 @@ def _busiest(state: LabState, nodes: list[Node]) -> Node:
     """For a cache replica that is its primary's load, so that faults by role meet in one shard."""
     if nodes[0].role != "cache" or len(nodes) == 1:
         return nodes[0]
-    shard_load = {
-        (region, shard): redis.info(state, name, "stats").get("instantaneous_ops_per_sec", 0)
-        for region in {node.region for node in nodes}
-        for shard, name in cluster.primaries(state, region).items()
-    }
-    return max(nodes, key=lambda node: shard_load.get((node.region, node.shard or 0), -1))
+    leaders = [state.plan.nodes[name] for name in primaries(state)]
+    activity = {(it.region, it.shard): engine_of(state).activity(state, it.name) for it in leaders}
+    return max(nodes, key=lambda node: activity.get((node.region, node.shard), -1))

@@ -35,9 +35,8 @@ create function cachelab.audit() returns trigger
 language plpgsql security definer set search_path = pg_catalog as $$
 begin
     if tg_op = 'TRUNCATE' then
-        execute format(
-            'insert into cachelab.commits (old_token) select cachelab.token(r::text) from only %s r',
-            tg_relid::regclass);
+        execute format('insert into cachelab.commits (old_token)
+                        select cachelab.token(r::text) from only %s r', tg_relid::regclass);
     else
         insert into cachelab.commits (old_token, new_token)
         select * from (values (cachelab.token(old::text), cachelab.token(new::text))) t (was, now)

@@ -4,12 +4,14 @@ import time
 from collections.abc import Callable, Collection, Iterator
 
 from cachelab.errors import LabError
-from cachelab.lab import cluster
+from cachelab.lab.caches import cluster
+from cachelab.lab.caches.layout import layout_of
 from cachelab.lab.lab import Lab
 from cachelab.lab.links import desired_proxies
-from cachelab.lab.nodes import postgres, redis, service
+from cachelab.lab.nodes import postgres, service
+from cachelab.lab.nodes.engine import engine_of
 from cachelab.lab.nodes.toxiproxy import Toxiproxy
-from cachelab.lab.plan import REDIS_ROLES, TOXIPROXY
+from cachelab.lab.plan import CACHE_ROLES, TOXIPROXY
 from cachelab.lab.reconcile import reconcile, statements_in_force
 from cachelab.lab.state import LabState
 from cachelab.lab.waiting import poll
@@ -25,8 +27,8 @@ def node_problem(state: LabState, node: str) -> str | None:
         return "it is down"
     if role == TOXIPROXY:
         return None if Toxiproxy(state).answers() else "it does not answer"
-    if role in REDIS_ROLES:
-        return None if redis.ask(state, node, "PING") else "it does not answer"
+    if role in (*CACHE_ROLES, "sentinel"):
+        return None if engine_of(state).version(state, node) else "it does not answer"
     if role != "db":
         return service.readiness_problem(state, node)
     streaming = "exists (select from pg_stat_wal_receiver where status = 'streaming')"
@@ -57,8 +59,8 @@ def problems(state: LabState) -> Iterator[str]:
             yield f"{node}: it has a fault's settings"
     if statements_in_force(state) != state.applied_sql:
         yield f"{state.primary}: a fault's SQL is not undone"
-    for region in state.topology.regions:
-        if found := cluster.problem(state, region):
+    for region in state.plan.cache_regions:
+        if found := layout_of(state).problem(state, region):
             yield found
     actual = Toxiproxy(state).proxies()
     for name, wanted in desired_proxies(state).items():
@@ -88,7 +90,7 @@ def wait_until_whole(lab: Lab) -> None:
         state = lab.state
         reshaped = [] if state.effects else sorted(state.reshaped)
         for region in reshaped:
-            cluster.converge(lab, region)
+            cluster.form(lab, region)
         if not state.effects:
             with lab.store.change() as state:
                 state.undo_sql, state.applied_sql, state.reshaped = [], [], set()

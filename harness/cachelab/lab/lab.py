@@ -3,8 +3,9 @@
 from collections.abc import Callable
 
 from cachelab.errors import LabError
-from cachelab.lab.nodes import postgres, redis, service, toxiproxy
-from cachelab.lab.plan import REDIS_ROLES, TOXIPROXY
+from cachelab.lab.nodes import postgres, sentinel, service, toxiproxy
+from cachelab.lab.nodes.engine import engine_of
+from cachelab.lab.plan import CACHE_ROLES, TOXIPROXY
 from cachelab.lab.runtimes.base import Launch
 from cachelab.lab.runtimes.choose import open_runtime
 from cachelab.lab.state import LabState
@@ -35,8 +36,10 @@ class Lab:
             return toxiproxy.launch(state)
         if role == "db":
             return postgres.launch(state, node)
-        if role in REDIS_ROLES:
-            return redis.launch(state, node)
+        if role == "sentinel":
+            return sentinel.launch(state, node)
+        if role in CACHE_ROLES:
+            return engine_of(state).launch(state, node)
         return service.launch(state, node, self.runtime.python)
 
     def logs(self, node: str) -> str:

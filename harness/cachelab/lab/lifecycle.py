@@ -11,11 +11,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from cachelab.errors import InputError, LabError
-from cachelab.lab import cluster, database, health
+from cachelab.lab import database, health
+from cachelab.lab.caches.layout import layout_of, primaries
 from cachelab.lab.failover import fail_over
 from cachelab.lab.lab import Lab
-from cachelab.lab.nodes import redis, service
-from cachelab.lab.plan import MIGRATION, REDIS_ROLES, TOXIPROXY, Node, Plan
+from cachelab.lab.nodes import service
+from cachelab.lab.nodes.engine import engine_of
+from cachelab.lab.plan import CACHE_ROLES, MIGRATION, TOXIPROXY, Node, Plan
 from cachelab.lab.ports import free_ports
 from cachelab.lab.reconcile import reconcile
 from cachelab.lab.state import LabState
@@ -73,10 +75,9 @@ def reset(lab: Lab, topology: Topology) -> None:
         state.ready, state.topology = False, topology
         state.enrolled -= {node.name for node in state.plan.services}
     reconcile(lab)
-    health.wait_until_whole(lab)
     _restore_database_roles(lab)
     database.restore(lab.state)
-    in_parallel(lambda region: _empty_cache(lab.state, region), topology.regions)
+    _empty_caches(lab)
     with lab.store.change() as state:
         state.faults, state.failovers, state.runs = {}, [], 0
     _start_services(lab)
@@ -113,6 +114,7 @@ def _blank_state(name: str, topology: Topology, runtime: str) -> LabState:
         upstreams=dict.fromkeys(standbys, primary),
         writers=dict.fromkeys(topology.regions, primary),
         readers=plan.first_databases,
+        cache_primaries={it: plan.having("cache", region=it)[0].name for it in plan.cache_regions},
     )
 
 
@@ -125,19 +127,19 @@ def _ports_of(name: str) -> Iterable[int]:
 
 def _build(lab: Lab) -> None:
     lab.runtime.prepare()
-    lab.progress("Starting Postgres, Redis and Toxiproxy")
+    lab.progress("Starting Postgres, the caches and Toxiproxy")
     state = lab.state
-    stores = state.plan.having(TOXIPROXY, *REDIS_ROLES)
+    stores = state.plan.having(TOXIPROXY, *CACHE_ROLES, "sentinel")
     _enrol(lab, [state.plan.nodes[state.primary], *(node for node in stores if not node.spare)])
 
     def form_cache(region: str) -> None:
-        health.wait_until_ready(lab, [node.name for node in cluster.members(lab.state, region)])
-        cluster.converge(lab, region)
+        health.wait_until_ready(lab, [node.name for node in lab.state.cache_members(region)])
+        layout_of(state).form(lab, region)
 
     def prepare(region: str | None) -> None:
         return form_cache(region) if region else _prepare_database(lab)
 
-    in_parallel(prepare, [None, *state.topology.regions])
+    in_parallel(prepare, [None, *state.plan.cache_regions])
     _start_services(lab)
 
 
@@ -191,14 +193,14 @@ def _restore_database_roles(lab: Lab) -> None:
         changed.readers = planned
 
 
-def _empty_cache(state: LabState, region: str) -> None:
-    cluster.restore_roles(state, region)
-    gutters = [node.name for node in state.plan.having("gutter", region=region)]
-    for node in (*cluster.primaries(state, region).values(), *gutters):
-        with redis.connect(state, node) as client:
-            client.flushall()
-            if client.dbsize():
-                raise LabError(f"{node} is not empty after a flush")
+def _empty_caches(lab: Lab) -> None:
+    state = lab.state
+    in_parallel(
+        lambda region: layout_of(state).restore_roles(lab, region), state.plan.cache_regions
+    )
+    health.wait_until_whole(lab)
+    for node in (*primaries(state), *(gutter.name for gutter in state.plan.having("gutter"))):
+        engine_of(state).flush(state, node)
 
 
 @contextmanager

@@ -40,6 +40,8 @@ def target_of(state: LabState, link: Link) -> str | None:
             return state.readers[link.region]
         case "replication":
             return state.upstreams.get(link.caller or "")
+    if link.cache_region and (primary := state.cache_primaries[link.cache_region]) != link.caller:
+        return primary
     return link.target
 
 

@@ -7,8 +7,9 @@ from cachelab.spec.topology import Topology
 
 TOXIPROXY = "toxiproxy"
 MIGRATION = "migrate"
-REDIS_ROLES = ("cache", "gutter")
-SERVER_ROLES = ("db", *REDIS_ROLES, TOXIPROXY)
+CACHE_ROLES = ("cache", "gutter")
+SERVER_ROLES = ("db", *CACHE_ROLES, "sentinel", TOXIPROXY)
+_SENTINELS = 3
 
 LinkKind = Literal["db-write", "db-read", "replication", "cache", "bus"]
 
@@ -38,18 +39,22 @@ class Link(NamedTuple):
     region: str
     """Where its callers are."""
     caller: str | None
-    """None if shared: clients and replicas all follow a cluster node's announced address."""
+    """None if shared: clients and replicas all use the node's one address."""
     target: str | None = None
-    """None if it follows Postgres's roles."""
+    """None if it follows a role."""
+    cache_region: str | None = None
+    """It leads to whichever node is this region's cache primary."""
 
 
 class Plan:
     """Every node and link, by name."""
 
     def __init__(self, topology: Topology) -> None:
+        self.cache = topology.cache
+        self.cache_regions = list(topology.regions)[: 1 if topology.cache.shared else None]
         nodes = [Node(TOXIPROXY, TOXIPROXY, "")]
         for region in topology.regions:
-            nodes.extend(_region_nodes(topology, region))
+            nodes.extend(_region_nodes(topology, region, region in self.cache_regions))
         self.nodes = {node.name: node for node in nodes}
         self.links = {link.name: link for node in nodes for link in self._links_of(node)}
 
@@ -70,19 +75,29 @@ class Plan:
     @property
     def endpoints(self) -> list[str]:
         """Everything that needs a port."""
-        buses = [bus_endpoint(node.name) for node in self.having("cache")]
+        buses = [bus_endpoint(it.target or "") for it in self.links.values() if it.kind == "bus"]
         return [*self.nodes, *buses, *self.links]
+
+    def shares_links(self, node: Node) -> bool:
+        """Whether some of its traffic runs on links that other nodes use too."""
+        uses_cache = node.is_service or node.role in ("cache", "sentinel")
+        return uses_cache and self.cache.has_shared_links
 
     def _links_of(self, node: Node) -> Iterator[Link]:
         name, region = node.name, node.region
         if node.role == "db":
             yield Link(f"{name}.replication", "replication", region, name)
-        elif node.role == "cache":
+        elif node.role in ("cache", "sentinel") and self.cache.has_shared_links:
             yield Link(f"{name}.client", "cache", region, None, name)
-            yield Link(f"{name}.bus", "bus", region, None, name)
+            if self.cache.layout == "cluster":
+                yield Link(f"{name}.bus", "bus", region, None, name)
+        elif node.role == "cache" and self.cache.replicas:
+            yield Link(f"{name}.replication", "cache", region, name, cache_region=region)
         elif node.is_service:
             yield Link(f"{name}.db-write", "db-write", region, name)
             yield Link(f"{name}.db-read", "db-read", region, name)
+            for far in [] if self.cache.has_shared_links else self.cache_regions:
+                yield Link(f"{name}.cache-{far}", "cache", region, name, cache_region=far)
             for gutter in self.having("gutter", region=region):
                 suffix = gutter.name.removeprefix(f"{region}-")
                 yield Link(f"{name}.{suffix}", "cache", region, name, gutter.name)
@@ -93,16 +108,19 @@ def bus_endpoint(node: str) -> str:
     return f"{node}:bus"
 
 
-def _region_nodes(topology: Topology, region: str) -> Iterator[Node]:
+def _region_nodes(topology: Topology, region: str, has_cache: bool) -> Iterator[Node]:
     def numbered(role: str, count: int) -> Iterator[Node]:
         return (Node(f"{region}-{role}-{number + 1}", role, region) for number in range(count))
 
     cache = topology.cache
     yield from numbered("db", topology.regions[region].databases)
-    *members, spare = numbered("cache", cache.primaries * (1 + cache.replicas) + 1)
-    for index, member in enumerate(members):
-        yield member._replace(shard=index % cache.primaries)
-    yield spare._replace(shard=cache.primaries, spare=True)
+    if has_cache:
+        *members, spare = numbered("cache", cache.primaries * (1 + cache.replicas) + 1)
+        for index, member in enumerate(members):
+            yield member._replace(shard=index % cache.primaries)
+        if cache.layout == "cluster":
+            yield spare._replace(shard=cache.primaries, spare=True)
+        yield from numbered("sentinel", _SENTINELS if cache.layout == "sentinel" else 0)
     yield from numbered("gutter", cache.gutter)
     yield from numbered("app", topology.regions[region].apps)
     for worker in topology.service.workers:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 
 from cachelab.history.manifest import Failover, FaultRecord
 from cachelab.lab.effects import Effects
-from cachelab.lab.plan import TOXIPROXY, Plan
+from cachelab.lab.plan import TOXIPROXY, Node, Plan
 from cachelab.spec.topology import Topology
 
 LOOPBACK = "127.0.0.1"
@@ -76,6 +76,8 @@ class LabState(BaseModel):
     writers: dict[str, str]
     """Where each region's write address leads."""
     readers: dict[str, str]
+    cache_primaries: dict[str, str]
+    """Where each region's cache address leads, in the layouts that have just one."""
     succession: Succession | None = None
     deposed: str | None = None
     """An old primary that still takes its own region's writes."""
@@ -123,6 +125,16 @@ class LabState(BaseModel):
     def primary_region(self) -> str:
         """Where the Postgres primary is now."""
         return self.plan.nodes[self.primary].region
+
+    @property
+    def cache_region(self) -> str:
+        """Where a cache fault aims by default."""
+        regions = self.plan.cache_regions
+        return self.primary_region if self.primary_region in regions else regions[0]
+
+    def cache_members(self, region: str | None) -> list[Node]:
+        """The nodes that belong to a region's cache now, up or not."""
+        return [n for n in self.plan.having("cache", region=region) if n.name in self.enrolled]
 
     def settings_of(self, node: str) -> dict[str, str]:
         """What faults have set on a server. The latest wins."""

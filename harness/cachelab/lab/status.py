@@ -1,14 +1,13 @@
 """What a lab looks like now, as its servers tell it."""
 
-from typing import Any
-
 from cachelab.history.manifest import FaultRecord, Record
-from cachelab.lab import cluster
+from cachelab.lab.caches.layout import layout_of
 from cachelab.lab.lab import Lab
 from cachelab.lab.links import STALL_MS, Proxy, target_of
 from cachelab.lab.nodes import postgres, redis, service
+from cachelab.lab.nodes.engine import engine_of
 from cachelab.lab.nodes.toxiproxy import Toxiproxy, ToxiproxySilentError
-from cachelab.lab.plan import REDIS_ROLES, TOXIPROXY, Node
+from cachelab.lab.plan import CACHE_ROLES, TOXIPROXY, Node
 from cachelab.lab.state import LabState
 from cachelab.lab.waiting import in_parallel
 
@@ -92,8 +91,10 @@ def connection_urls(state: LabState) -> dict[str, str]:
         node.name: postgres.url(state, state.host_address(node.name), postgres.SERVICE_USER)
         for node in state.plan.having("db")
     }
-    caches = (node.name for node in state.plan.having(*REDIS_ROLES) if node.name in state.enrolled)
-    return urls | {n: f"redis://default:{state.password}@{state.host_address(n)}" for n in caches}
+    is_redis = state.topology.cache.engine == "redis"
+    scheme = f"redis://default:{state.password}@" if is_redis else "memcached://"
+    caches = (node.name for node in state.plan.having(*CACHE_ROLES) if node.name in state.enrolled)
+    return urls | {name: f"{scheme}{state.host_address(name)}" for name in caches}
 
 
 def _ask(state: LabState, node: Node, written: int | None) -> tuple[str, str | None]:
@@ -109,20 +110,19 @@ def _ask(state: LabState, node: Node, written: int | None) -> tuple[str, str | N
             return "db-primary", ""
         lag = "unknown" if written is None else f"{max(written - int(position), 0):,} bytes"
         return "db-replica", f"lag {lag}"
-    if node.role in REDIS_ROLES:
-        info = redis.info(state, node.name, "replication", "keyspace")
-        return _describe_redis(state, node, info) if info else (node.role, None)
-    return node.role, None if service.readiness_problem(state, node.name) else ""
-
-
-def _describe_redis(state: LabState, node: Node, info: dict[str, Any]) -> tuple[str, str]:
-    keys = f"{info.get('db0', {}).get('keys', 0):,} keys"
+    if node.is_service:
+        return node.role, None if service.readiness_problem(state, node.name) else ""
+    if engine_of(state).version(state, node.name) is None:
+        return node.role, None
+    if node.role == "sentinel":
+        return node.role, f"names {redis.sentinel_choice(state, node.name)}"
+    keys = f"{engine_of(state).entries(state, node.name):,} keys"
     if node.role == "gutter":
         return node.role, keys
-    if info["role"] != "master":
-        return "cache-replica", keys if info["master_link_status"] == "up" else f"{keys}, cut off"
-    slots = sum(len(owned) for me in cluster.view(state, node.name)[:1] for owned in me.slots)
-    return "cache-primary", f"{keys}, {slots} slots"
+    if layout_of(state).is_primary(state, node.name):
+        return "cache-primary", keys
+    link = redis.info(state, node.name, "replication").get("master_link_status")
+    return "cache-replica", keys if link == "up" else f"{keys}, cut off"
 
 
 def _condition(proxy: Proxy | None) -> str:

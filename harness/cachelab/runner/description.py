@@ -6,7 +6,8 @@ from datetime import UTC, datetime, timedelta
 from importlib.metadata import version
 
 from cachelab.history.manifest import Machine, Manifest, NodeRecord
-from cachelab.lab.nodes import postgres, redis
+from cachelab.lab.nodes import postgres
+from cachelab.lab.nodes.engine import engine_of
 from cachelab.lab.nodes.toxiproxy import Toxiproxy
 from cachelab.lab.plan import TOXIPROXY, Plan
 from cachelab.lab.state import LabState
@@ -45,8 +46,8 @@ def server_versions(state: LabState) -> dict[str, str]:
     rows = postgres.ask(state, state.primary, "show server_version")
     found = {
         "postgres": rows and rows[0][0].split()[0],
-        "redis": redis.info(state, state.plan.having("cache")[0].name, "server").get(
-            "redis_version"
+        state.topology.cache.engine: engine_of(state).version(
+            state, state.cache_members(None)[0].name
         ),
         "toxiproxy": Toxiproxy(state).version(),
     }

@@ -15,7 +15,7 @@ from cachelab.spec.limits import parse_limit
 from cachelab.spec.loading import Setting
 from cachelab.spec.scenario import Scenario
 from cachelab.spec.secrets import hide_setting
-from cachelab.spec.shipped import find
+from cachelab.spec.shipped import Folder, find
 from cachelab.spec.suggest import suggestion
 from cachelab.spec.topology import Topology
 from cachelab.spec.workload import Workload
@@ -113,7 +113,7 @@ def build_experiment(
     settings = _settings(scenario, document, options)
 
     def locate(key: str) -> Path:
-        folder = "topologies" if key == "topology" else "loadtests"
+        folder: Folder = "topologies" if key == "topology" else "loadtests"
         try:
             chosen = getattr(options, key)
             return find(folder, chosen) if chosen else find(folder, getattr(scenario, key), beside)

@@ -46,6 +46,8 @@ def load_topology(path: Path, settings: Iterable[Setting]) -> Topology:
             raise document.error(["service"], "a service is `reference`, or a section of settings")
         document.data["service"] = Document.read(_REFERENCE_SERVICE).data
     topology = _validate_topology(document, settings)
+    if name == "reference" and topology.cache.layout != "cluster":
+        raise document.error(["cache", "layout"], "the reference service needs layout: cluster")
     directory = (path.parent / topology.service.directory).resolve()
     if not directory.is_dir():
         raise document.error(["service", "directory"], f"there is no folder {directory}")

@@ -10,6 +10,11 @@ from cachelab.spec.base import Duration, Model, Name
 from cachelab.spec.service import Service
 
 MAX_REGIONS = 5
+SHARED_LINKS_REASON = (
+    "clients follow, or hash, each server's one address, so its link cannot add the WAN's"
+    " latency for some callers only"
+)
+_REPLICATED_LAYOUTS = ("replicated", "sentinel")
 
 
 class Region(Model):
@@ -31,18 +36,52 @@ class Wan(Model):
 class CacheServers(Model):
     """Each region's cache servers."""
 
-    layout: Literal["cluster"] = "cluster"
-    """How the servers are arranged."""
+    layout: Literal["cluster", "single", "replicated", "sentinel", "memcached"] = "cluster"
+    """Redis Cluster, one Redis, a primary and replicas behind one address, Sentinel, or a list."""
     primaries: int = Field(3, ge=1, le=16)
-    """Servers that each hold a share of the keys."""
+    """Servers that each hold a share of the keys. Default: 3 for cluster, otherwise 1."""
     replicas: int = Field(1, ge=0, le=2)
-    """Per primary."""
+    """Per primary. Default: 0 for single and memcached, otherwise 1."""
     gutter: int = Field(1, ge=0, le=4)
-    """Spare servers that stand in for a failed one."""
+    """Spare servers that stand in for a failed one. Default: 1 for cluster, otherwise 0."""
+    shared: bool = False
+    """One cache in the first region, which the others reach across the WAN."""
     memory: ByteSize = Field(ByteSize(256 * 2**20), ge=4 * 2**20)
     """Per server, such as 256MiB."""
     node_timeout: Duration = Field(timedelta(seconds=1), ge=timedelta(milliseconds=100))
     """How long a primary may be silent before its replica is promoted."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_by_layout(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or given.get("layout", "cluster") == "cluster":
+            return given
+        replicas = int(given["layout"] in _REPLICATED_LAYOUTS)
+        return {"primaries": 1, "replicas": replicas, "gutter": 0} | given
+
+    @model_validator(mode="after")
+    def _fits_the_layout(self) -> Self:
+        if self.layout == "cluster" and self.primaries < 3:
+            raise ValueError("a Redis Cluster needs 3 or more `primaries` to fail over")
+        if self.layout not in ("cluster", "memcached") and self.primaries > 1:
+            raise ValueError(f"layout {self.layout} has one primary")
+        if self.layout != "cluster" and bool(self.replicas) != (self.layout in _REPLICATED_LAYOUTS):
+            raise ValueError(
+                f"layout {self.layout} {'has no' if self.replicas else 'needs'} replicas"
+            )
+        if self.shared and self.has_shared_links:
+            raise ValueError(f"this cache cannot be `shared`: {SHARED_LINKS_REASON}")
+        return self
+
+    @property
+    def engine(self) -> str:
+        """The kind of server."""
+        return "memcached" if self.layout == "memcached" else "redis"
+
+    @property
+    def has_shared_links(self) -> bool:
+        """Whether all callers must reach a server at the same address."""
+        return self.layout == "sentinel" or self.primaries > 1
 
 
 class Cache(CacheServers, CacheSettings):
@@ -56,16 +95,10 @@ class Topology(Settings):
     regions: dict[Name, Region] = Field(min_length=1, max_length=MAX_REGIONS)
     wan: Wan = Wan()
     cache: Cache = Cache()
-    images: dict[Literal["db", "cache", "gutter", "toxiproxy"], str] = {}
+    images: dict[Literal["db", "cache", "gutter", "sentinel", "toxiproxy"], str] = {}
     """Another Docker image for a role. It needs `sh`, and the server on its PATH."""
     service: Service
     """`reference`, or your own service."""
-
-    @model_validator(mode="after")
-    def _cluster_can_fail_over(self) -> Self:
-        if self.cache.layout == "cluster" and self.cache.primaries < 3:
-            raise ValueError("a Redis Cluster needs cache.primaries of 3 or more to fail over")
-        return self
 
     @property
     def home_region(self) -> str:

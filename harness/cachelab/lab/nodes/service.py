@@ -2,16 +2,18 @@
 
 import json
 import os
+from collections.abc import Iterable
 from contextlib import closing
 from http.client import HTTPConnection, HTTPException
 
 from cachelab.errors import InputError
-from cachelab.lab.nodes import postgres
+from cachelab.lab.nodes import postgres, redis
 from cachelab.lab.plan import MIGRATION, Node
 from cachelab.lab.runtimes.base import Launch
 from cachelab.lab.state import LabState
 from cachelab.spec.suggest import suggestion
 from cachelab.spec.template import fill, placeholders
+from cachelab.spec.topology import SHARED_LINKS_REASON
 
 SERVICE_IMAGE = "service"
 """The key in `LabState.images` of the app's image."""
@@ -70,17 +72,42 @@ def variables(state: LabState, node: Node, python: str) -> dict[str, str]:
         values[f"db.{use}.url"] = postgres.url(state, address, postgres.SERVICE_USER)
         values[f"db.{use}.host"] = address.host
         values[f"db.{use}.port"] = str(address.port)
-    members = [n for n in state.plan.having("cache", region=node.region) if not n.spare]
-    cache = [state.lab_address(f"{member.name}.client") for member in members]
-    own_links = (link for link in state.plan.links.values() if link.caller == node.name)
-    gutter = [state.lab_address(link.name) for link in own_links if link.kind == "cache"]
-    return values | {
-        "cache.url": f"redis://:{state.password}@{cache[0]}/0",
-        "cache.host": cache[0].host,
-        "cache.port": str(cache[0].port),
-        "cache.nodes": ",".join(map(str, cache)),
-        "gutter.nodes": ",".join(map(str, gutter)),
-    }
+    return values | _cache_variables(state, node)
+
+
+def _cache_variables(state: LabState, node: Node) -> dict[str, str]:
+    plan = state.plan
+
+    def addresses(links: Iterable[str]) -> str:
+        return ",".join(str(state.lab_address(link)) for link in links)
+
+    def client_links(role: str) -> list[str]:
+        return [f"{n.name}.client" for n in plan.having(role, region=node.region) if not n.spare]
+
+    def describe(prefix: str, link: str) -> dict[str, str]:
+        address = state.lab_address(link)
+        is_redis = plan.cache.engine == "redis"
+        url = f"redis://:{state.password}@{address}/0" if is_redis else f"memcached://{address}"
+        return {
+            f"{prefix}.url": url,
+            f"{prefix}.host": address.host,
+            f"{prefix}.port": str(address.port),
+        }
+
+    own_links = [link for link in plan.links.values() if link.caller == node.name]
+    values = {"gutter.nodes": addresses(link.name for link in own_links if link.target)}
+    if plan.cache.layout == "sentinel":
+        sentinels = addresses(client_links("sentinel"))
+        return values | {"cache.sentinels": sentinels, "cache.name": redis.SENTINEL_SERVICE}
+    by_region = {link.cache_region: link.name for link in own_links if link.cache_region}
+    for region, link_name in by_region.items():
+        values |= describe(f"cache.{region}", link_name)
+    if by_region:
+        values["cache.all_urls"] = ",".join(values[f"cache.{region}.url"] for region in by_region)
+        nearest = [by_region.get(node.region) or by_region[plan.cache_regions[0]]]
+    else:
+        nearest = client_links("cache")
+    return values | describe("cache", nearest[0]) | {"cache.nodes": addresses(nearest)}
 
 
 def readiness_problem(state: LabState, name: str) -> str | None:
@@ -101,6 +128,11 @@ def readiness_problem(state: LabState, name: str) -> str | None:
 
 def _fill(template: str, values: dict[str, str]) -> str:
     for name in placeholders(template):
+        is_remote = name == "cache.all_urls" or (name.startswith("cache.") and name.count(".") == 2)
+        if is_remote and "cache.all_urls" not in values:
+            raise InputError(
+                f"With this cache layout there is no ${{{name}}}: {SHARED_LINKS_REASON}"
+            )
         if name not in values:
             raise InputError(f"The service uses an unknown ${{{name}}}. {suggestion(name, values)}")
     return fill(template, values)

@@ -40,7 +40,7 @@ class Toxiproxy:
     """One lab's Toxiproxy server."""
 
     def __init__(self, state: LabState) -> None:
-        self._api = type("LabApi", (APIConsumer,), state.host_address(TOXIPROXY)._asdict())
+        self._api: Any = type("LabApi", (APIConsumer,), state.host_address(TOXIPROXY)._asdict())
 
     def answers(self) -> bool:
         """Whether its API is listening."""

@@ -10,7 +10,7 @@ from typing import Any
 import docker
 import requests
 from docker.errors import APIError, DockerException, NotFound
-from docker.types import IPAMConfig, IPAMPool
+from docker.types import IPAMConfig, IPAMPool, NetworkingConfig
 
 from cachelab.errors import LabError
 from cachelab.lab.nodes.service import SERVICE_IMAGE
@@ -179,7 +179,9 @@ class DockerRuntime:
     def _create(self, launch: Launch, digest: str) -> None:
         api, state = self._client.api, self._store.read()
         endpoint = api.create_endpoint_config(ipv4_address=state.hosts[launch.name])
-        published = {inside: (LOOPBACK, outside) for inside, outside in launch.ports.items()}
+        published: dict[int | str, Any] = {
+            inside: (LOOPBACK, outside) for inside, outside in launch.ports.items()
+        }
         api.create_container(
             state.images[launch.image],
             launch.command or None,
@@ -191,7 +193,7 @@ class DockerRuntime:
             ports=list(launch.ports),
             labels={**self._labels, _NODE_LABEL: launch.name, _LAUNCH_LABEL: digest},
             host_config=api.create_host_config(network_mode=self._prefix, port_bindings=published),
-            networking_config=api.create_networking_config({self._prefix: endpoint}),
+            networking_config=NetworkingConfig({self._prefix: endpoint}),
             use_config_proxy=False,
         )
 

@@ -53,7 +53,7 @@ def lab_image_tag() -> str:
 def has_image(client: docker.DockerClient, name: str) -> bool:
     """Whether the engine has it."""
     try:
-        client.api.inspect_image(name)
+        client.images.get(name)
     except ImageNotFound:
         return False
     return True

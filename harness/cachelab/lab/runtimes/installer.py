@@ -19,11 +19,17 @@ _TOXIPROXY = "toxiproxy-server"
 _PURPOSES = {
     "postgres": "the database under test",
     "redis-server": "the cache under test",
+    "memcached": "for services that use it as their cache",
     _TOXIPROXY: "to delay and cut the links between nodes",
 }
 _PACKAGES = {
-    "apt-get": {"postgres": "postgresql", "redis-server": "redis-server"},
-    "brew": {"postgres": "postgresql@17", "redis-server": "redis", _TOXIPROXY: "toxiproxy"},
+    "apt-get": {"postgres": "postgresql", "redis-server": "redis-server", "memcached": "memcached"},
+    "brew": {
+        "postgres": "postgresql@17",
+        "redis-server": "redis",
+        "memcached": "memcached",
+        _TOXIPROXY: "toxiproxy",
+    },
 }
 _RELEASE = f"https://github.com/Shopify/toxiproxy/releases/download/v{programs.TOXIPROXY_VERSION}"
 _GO_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}

@@ -31,7 +31,9 @@ class ProcessRuntime:
         self._children: dict[str, subprocess.Popen[bytes]] = {}
 
     def prepare(self) -> None:
-        if problems := [p for p in in_parallel(programs.problem_with, programs.OLDEST) if p]:
+        is_redis = self._store.read().topology.cache.engine == "redis"
+        needed = ["postgres", "redis-server" if is_redis else "memcached", "toxiproxy-server"]
+        if problems := [it for it in in_parallel(programs.problem_with, needed) if it]:
             raise LabError(f"{'; '.join(problems)}. Run `cachelab doctor --install`.")
 
     def start(self, launches: Sequence[Launch]) -> None:

@@ -10,7 +10,7 @@ from platformdirs import user_data_path
 
 TOXIPROXY_VERSION = "2.11.0"
 TOXIPROXY_MODULE = f"github.com/Shopify/toxiproxy/v2/cmd/server@v{TOXIPROXY_VERSION}"
-OLDEST = {"postgres": 15, "redis-server": 7, "toxiproxy-server": 2}
+OLDEST = {"postgres": 15, "redis-server": 7, "memcached": 1, "toxiproxy-server": 2}
 """Each server, and the oldest major version that works."""
 
 # Packages that keep Postgres's server programs off the PATH: Debian, PGDG's RPMs, Homebrew.

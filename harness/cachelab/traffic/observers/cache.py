@@ -1,8 +1,9 @@
-"""Watching one Redis server: its hit counters, and what happens to the run's keys."""
+"""Watching one cache server: its hit counters, and what happens to the run's keys."""
 
 import asyncio
 import re
 import time
+from abc import ABC, abstractmethod
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from redis.asyncio import Connection
 from cachelab.history.recorder import Recorder
 from cachelab.history.schema import CACHE_EVENTS, CACHE_SAMPLES
 from cachelab.lab.lab import Lab
+from cachelab.lab.nodes import memcached
 from cachelab.lab.plan import Node
 from cachelab.traffic.keys import KEY_PATTERN
 
@@ -22,7 +24,7 @@ _CHANNELS = [f"__keyevent@*__:{event}" for event in ("set", "del", "expired", "e
 _INFO_FIELD = re.compile(rb"^(run_id|role|keyspace_hits|keyspace_misses):(\w+)", re.MULTILINE)
 
 
-class CacheObserver:
+class CacheObserver(ABC):
     """Keeps trying while the server is away."""
 
     def __init__(self, lab: Lab, node: Node, run_path: Path) -> None:
@@ -31,13 +33,39 @@ class CacheObserver:
         self.events = Recorder(run_path, CACHE_EVENTS)
         self.is_primary = False
         self._lab = lab
+
+    @abstractmethod
+    async def run(self) -> None:
+        """Watch until cancelled."""
+
+    def _record(self, incarnation: int, hits: int, misses: int) -> None:
+        where = (time.monotonic_ns(), self.node.name, self.node.region)
+        self.samples.rows.append((*where, incarnation, hits, misses, self.is_primary))
+
+
+class MemcachedObserver(CacheObserver):
+    """Counters only."""
+
+    async def run(self) -> None:
+        self.is_primary = True
+        while True:
+            if stats := await asyncio.to_thread(memcached.stats, self._lab.state, self.node.name):
+                # In a container the process id is the same after a restart, but the counts fall.
+                self._record(stats["pid"], stats["get_hits"], stats["get_misses"])
+            await asyncio.sleep(_PERIOD_S)
+
+
+class RedisObserver(CacheObserver):
+    """Counters, and keyspace notifications."""
+
+    def __init__(self, lab: Lab, node: Node, run_path: Path) -> None:
+        super().__init__(lab, node, run_path)
         before, found, after = (lab.state.topology.service.cache_key or "").partition("${key}")
         key = f"({KEY_PATTERN})"
         pattern = f"^{re.escape(before)}{key}{re.escape(after)}$" if found else key
         self._find_key = re.compile(pattern.encode()).search
 
     async def run(self) -> None:
-        """Watch until cancelled."""
         while True:
             if self.node.name in self._lab.state.responsive:
                 try:
@@ -57,10 +85,8 @@ class CacheObserver:
                 await connection.send_command("INFO", "server", "stats", "replication")
                 info = dict(_INFO_FIELD.findall(await connection.read_response()))
                 self.is_primary = info[b"role"] == b"master"
-                where = (time.monotonic_ns(), self.node.name, self.node.region)
                 counts = (int(info[b"keyspace_hits"]), int(info[b"keyspace_misses"]))
-                incarnation = int(info[b"run_id"][:12], 16)
-                self.samples.rows.append((*where, incarnation, *counts, self.is_primary))
+                self._record(int(info[b"run_id"][:12], 16), *counts)
                 await asyncio.sleep(_PERIOD_S)
         finally:
             await self._close(connection)

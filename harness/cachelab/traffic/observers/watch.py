@@ -11,8 +11,8 @@ import uvloop
 from cachelab.history.recorder import Recorder
 from cachelab.history.schema import STATEMENTS
 from cachelab.lab.lab import Lab
-from cachelab.lab.plan import REDIS_ROLES
-from cachelab.traffic.observers.cache import CacheObserver
+from cachelab.lab.plan import CACHE_ROLES
+from cachelab.traffic.observers.cache import MemcachedObserver, RedisObserver
 from cachelab.traffic.observers.database import DatabaseObserver
 from cachelab.traffic.observers.reads import ReadFilter
 
@@ -25,7 +25,8 @@ class Observers:
     def __init__(self, lab: Lab, run_path: Path, is_read: ReadFilter) -> None:
         plan = lab.state.plan
         self.databases = [DatabaseObserver(lab, n, run_path, is_read) for n in plan.having("db")]
-        self.caches = [CacheObserver(lab, node, run_path) for node in plan.having(*REDIS_ROLES)]
+        kind = RedisObserver if plan.cache.engine == "redis" else MemcachedObserver
+        self.caches = [kind(lab, node, run_path) for node in plan.having(*CACHE_ROLES)]
         self._lab = lab
         self._statements = Recorder(run_path, STATEMENTS)
         self._loop = uvloop.new_event_loop()

@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 from redis import ResponseError
 
-from cachelab.lab import slots
+from cachelab.lab.caches import slots
 from cachelab.lab.lab import Lab
 from cachelab.lab.links import desired_proxy
 from cachelab.lab.nodes import redis
-from cachelab.lab.plan import Node
 from cachelab.lab.reconcile import reconcile
 from cachelab.lab.state import LabState
 from cachelab.lab.waiting import wait_for
@@ -27,11 +26,6 @@ class Member(NamedTuple):
     slots: list[range]
 
 
-def members(state: LabState, region: str) -> list[Node]:
-    """The nodes that belong to the cluster now, up or not."""
-    return [n for n in state.plan.having("cache", region=region) if n.name in state.enrolled]
-
-
 def view(state: LabState, node: str) -> list[Member]:
     """The cluster as one node sees it, that node first. Empty if it does not answer."""
     lines = (
@@ -44,19 +38,19 @@ def view(state: LabState, node: str) -> list[Member]:
     return sorted(found, key=lambda member: "myself" not in member.flags)
 
 
-def holds_slots(state: LabState, node: str) -> bool:
+def is_primary(state: LabState, node: str) -> bool:
     """Whether a node answers, and takes itself for a primary."""
     return any(me.slots for me in view(state, node)[:1])
 
 
-def primaries(state: LabState, region: str) -> dict[int, str]:
+def _leaders(state: LabState, region: str) -> dict[int, str]:
     """For each shard with one, the node that answers and holds its slots."""
-    return {n.shard or 0: n.name for n in members(state, region) if holds_slots(state, n.name)}
+    return {n.shard or 0: n.name for n in state.cache_members(region) if is_primary(state, n.name)}
 
 
 def is_disturbed(state: LabState, region: str) -> bool:
     """Whether an active fault has any of the cluster's nodes or their links."""
-    for node in members(state, region):
+    for node in state.cache_members(region):
         link = desired_proxy(state, state.plan.links[f"{node.name}.client"])
         held = node.name not in state.responsive or state.settings_of(node.name)
         if held or link.toxics or not link.enabled:
@@ -73,7 +67,7 @@ def slots_are_placed(state: LabState, region: str) -> bool:
 
 def problem(state: LabState, region: str) -> str | None:
     """Why the cluster is not whole, or None if it is."""
-    nodes = members(state, region)
+    nodes = state.cache_members(region)
     layouts = set()
     for node in nodes:
         seen = view(state, node.name)
@@ -89,7 +83,7 @@ def problem(state: LabState, region: str) -> str | None:
     return None if len(layouts) == 1 else f"the cache nodes in {region} disagree about their roles"
 
 
-def converge(lab: Lab, region: str) -> int:
+def form(lab: Lab, region: str) -> int:
     """Bring membership and slots to what the state calls for. Returns how many slots moved.
 
     Every member must be able to answer. Hold the lab's lock if slots may move, since a fault in
@@ -115,10 +109,11 @@ def converge(lab: Lab, region: str) -> int:
     return moved
 
 
-def restore_roles(state: LabState, region: str) -> None:
+def restore_roles(lab: Lab, region: str) -> None:
     """Make the planned primaries lead again. Entries may be lost, so this is for resets."""
-    leaders = primaries(state, region).values()
-    for node in members(state, region)[: state.topology.cache.primaries]:
+    state = lab.state
+    leaders = _leaders(state, region).values()
+    for node in state.cache_members(region)[: state.topology.cache.primaries]:
         if node.name not in leaders:
             redis.command(state, node.name, "CLUSTER", "FAILOVER", "TAKEOVER")
             # One at a time, so that each takes an epoch above the last.
@@ -127,14 +122,14 @@ def restore_roles(state: LabState, region: str) -> None:
 
 def _introduce(state: LabState, region: str) -> dict[str, str]:
     """Have every member know the others, and no one else. Returns their ids."""
-    names = [node.name for node in members(state, region)]
+    names = [node.name for node in state.cache_members(region)]
     views = {
         name: wait_for(lambda: view(state, name), f"{name} to start", _TIMEOUT_S)  # noqa: B023
         for name in names
     }
     ids = {name: seen[0].id for name, seen in views.items()}
     is_new_cluster = all(len(seen) == 1 for seen in views.values())
-    for number, (name, seen) in enumerate(views.items() if is_new_cluster else [], start=1):
+    for number, name in enumerate(names if is_new_cluster else [], start=1):
         with suppress(ResponseError):  # an earlier attempt has set it
             redis.command(state, name, "CLUSTER", "SET-CONFIG-EPOCH", number)
     for position, (name, seen) in enumerate(views.items()):
@@ -158,9 +153,9 @@ def _introduce(state: LabState, region: str) -> dict[str, str]:
 def _lead_each_shard(state: LabState, region: str, ids: dict[str, str]) -> dict[int, str]:
     """Make new nodes follow their shard's primary. Returns each shard's primary."""
     shards: dict[int, list[str]] = defaultdict(list)
-    for node in members(state, region):
+    for node in state.cache_members(region):
         shards[node.shard or 0].append(node.name)
-    leaders = {shard: names[0] for shard, names in shards.items()} | primaries(state, region)
+    leaders = {shard: names[0] for shard, names in shards.items()} | _leaders(state, region)
     for shard, names in shards.items():
         for name in names:
             me = view(state, name)[0]
@@ -172,7 +167,7 @@ def _lead_each_shard(state: LabState, region: str, ids: dict[str, str]) -> dict[
 def _actual_owners(state: LabState, region: str) -> dict[int, str]:
     return {
         slot: name
-        for name in primaries(state, region).values()
+        for name in _leaders(state, region).values()
         for owned in view(state, name)[0].slots
         for slot in owned
     }

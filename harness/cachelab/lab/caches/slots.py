@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import groupby
+from typing import Any
 
 from redis import Redis
 
@@ -75,7 +76,7 @@ def _set_slots(client: Redis, slots: list[int], action: str, node_id: str) -> No
 
 
 def _pipeline(client: Redis, commands: Iterable[tuple[object, ...]]) -> list[list[str]]:
-    pipeline = client.pipeline(transaction=False)
+    pipeline: Any = client.pipeline(transaction=False)
     for command in commands:
         pipeline.execute_command(*command)
-    return pipeline.execute()
+    return list(pipeline.execute())

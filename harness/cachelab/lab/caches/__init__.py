@@ -1,0 +1,1 @@
+"""The ways in which a region's cache servers can be arranged."""
