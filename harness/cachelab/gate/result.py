@@ -92,7 +92,6 @@ class GateReport(Record):
     format: int = GATE_FORMAT
     verdict: Verdict
     scenarios: list[ScenarioOutcome]
-    seconds: float
     folder: str
     baseline: str | None = None
     """The baseline file. A comparison has none."""

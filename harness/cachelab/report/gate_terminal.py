@@ -46,7 +46,7 @@ def print_gate(report: GateReport, console: Console) -> None:
     console.print()
     if command := accept_command(report):
         _print_lines([f"If this is intended, accept it: {command}"], console)
-    summary = f"{report.verdict.upper()} in {report.seconds:.0f} s. Reports: {report.folder}"
+    summary = f"{report.verdict.upper()}. The runs and reports are in {report.folder}"
     _print_lines([summary], console, _STYLES[report.verdict])
 
 

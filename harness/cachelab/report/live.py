@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from cachelab.checks.live import keep_recent, recent_figures
-from cachelab.checks.timeline import SECOND_NS
+from cachelab.checks.timeline import NEVER_NS, SECOND_NS
 from cachelab.history.folder import RunFolder, polars_schema
 from cachelab.history.schema import DATABASE_SAMPLES, HISTORY
 from cachelab.history.tail import Tail
@@ -75,7 +75,7 @@ class LiveView:
 
         rows = Table.grid(padding=(0, 2))
         rows.add_column(style="dim", no_wrap=True)
-        for label, text in self._figures().items():
+        for label, text in self._figures(started_ns or NEVER_NS).items():
             rows.add_row(label, plain(text or "-"))
         faults = [plain(fault, "bold yellow") for fault in self._faults()]
         rows.add_row("faults", Text("\n").join(faults) or "none")
@@ -84,12 +84,14 @@ class LiveView:
             rows.add_row(plain(role), Text("  ").join(names))
         return Group(progress, Text(), rows)
 
-    def _figures(self) -> dict[str, str]:
+    def _figures(self, load_start_ns: int) -> dict[str, str]:
         self._recent = [
             keep_recent(pl.concat([rows, tail.read_new()]))
             for rows, tail in zip(self._recent, self._tails, strict=True)
         ]
-        figures = recent_figures(*self._recent)
+        history, samples = self._recent
+        # The warm-up's misses would look like a stampede.
+        figures = recent_figures(history, samples.filter(pl.col("time_ns") >= load_start_ns))
         return {
             "load": f"{format_number(figures.rate_per_s)} requests/s   "
             f"hits {_percent(figures.hit_rate)}   errors {_percent(figures.error_rate)}",

@@ -1,6 +1,5 @@
 """The sequence of a comparison: two configurations take turns on one lab."""
 
-import time
 from datetime import timedelta
 
 from cachelab.errors import LabError
@@ -22,7 +21,7 @@ def run_comparison(
     budget: timedelta,
 ) -> GateReport:
     """`runs` pairs, and more while the verdict is in doubt."""
-    started, remaining = time.monotonic(), Budget(budget)
+    remaining = Budget(budget)
     sides = {"before": before, "after": after.with_seed(before.seed)}
     pairs: list[tuple[Trial, Trial]] = []
     outcome = ScenarioOutcome(name=after.name, verdict="inconclusive", reasons=[])
@@ -49,7 +48,6 @@ def run_comparison(
     report = GateReport(
         verdict=outcome.verdict,
         scenarios=[outcome],
-        seconds=time.monotonic() - started,
         folder=str(trials.out),
     )
     write_gate_reports(report, {outcome.name: baseline} if baseline else {})

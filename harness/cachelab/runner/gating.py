@@ -1,6 +1,5 @@
 """The sequence of a gate: run each scenario until its answer is clear, or time is up."""
 
-import time
 from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
@@ -25,7 +24,6 @@ def run_gate(
     budget: timedelta,
 ) -> GateReport:
     """Leaves the runs, the reports and a candidate baseline in the trials' folder."""
-    started = time.monotonic()
     baselines = {
         experiment.name: baseline_for(trials.session.describe(experiment), baseline_file)
         for experiment in experiments
@@ -44,7 +42,6 @@ def run_gate(
     report = GateReport(
         verdict=worst_verdict(outcome.verdict for outcome in outcomes),
         scenarios=outcomes,
-        seconds=time.monotonic() - started,
         folder=str(trials.out),
         baseline=str(baseline_file),
         acceptable=list(candidates),
