@@ -1,10 +1,13 @@
 """The sequence of one run on a lab that is up: seed, load with faults, heal, sweep, judge."""
 
+import threading
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from pathlib import Path
+from typing import NamedTuple
 
 from rich.console import Console
 
@@ -22,6 +25,7 @@ from cachelab.report.live import LiveView
 from cachelab.runner.description import describe, server_versions
 from cachelab.runner.experiment import Experiment
 from cachelab.runner.logbook import Logbook
+from cachelab.runner.own_database import require_lab_database
 from cachelab.runner.wrap_up import audit, save_logs
 from cachelab.traffic.driver import Traffic
 from cachelab.traffic.job import Instance, Job
@@ -32,6 +36,16 @@ _FOLLOW_PERIOD_S = 0.05
 _REPLICA_WAIT_UNDER_FAULT_S = 1
 
 
+class Underway(NamedTuple):
+    """A load that has begun. Times are on the monotonic clock."""
+
+    start_ns: int
+    end_ns: int
+    hot_key: str
+    doubts: list[str]
+    """The caller adds any reason why the run cannot vouch."""
+
+
 def run_experiment(
     lab: Lab,
     experiment: Experiment,
@@ -40,6 +54,20 @@ def run_experiment(
     prepare: Callable[[], None] | None = None,
 ) -> Report:
     """Fill the folder `out`, and judge it. `prepare` resets the lab while Locust starts."""
+    with running(lab, experiment, out, console, prepare):
+        pass
+    return conclude(lab, out)
+
+
+@contextmanager
+def running(
+    lab: Lab,
+    experiment: Experiment,
+    out: Path,
+    console: Console,
+    prepare: Callable[[], None] | None = None,
+) -> Iterator[Underway]:
+    """The block begins with the load. Leaving it waits for the load's end, and then sweeps."""
     with lab.store.in_use():
         run = _Run(lab, experiment, out.resolve(), console, 0 if prepare else lab.state.runs)
         with ExitStack() as stack:
@@ -48,9 +76,13 @@ def run_experiment(
                 prepare()
             stack.callback(_mark_run, lab, None)
             _mark_run(lab, run.folder.path)
-            run.execute(traffic)
+            yield stack.enter_context(run.execute(traffic))
+
+
+def conclude(lab: Lab, out: Path) -> Report:
+    """Judge the folder that `running` has filled."""
     lab.progress("Checking")
-    report = judge(run.folder)
+    report = judge(RunFolder(out.resolve()))
     write_atomically(out / "report.json", report.model_dump_json(indent=1))
     return report
 
@@ -85,7 +117,8 @@ class _Run:
             database_url=_primary_url(state),
         )
 
-    def execute(self, traffic: Traffic) -> None:
+    @contextmanager
+    def execute(self, traffic: Traffic) -> Iterator[Underway]:
         lab, state = self._lab, self._lab.state
         if state.primary not in state.responsive:
             raise LabError("A fault holds the Postgres primary down: `cachelab chaos heal` first")
@@ -96,7 +129,8 @@ class _Run:
             traffic.set_primary(state.primary_region, _primary_url(state))
             with Observers(lab, self.folder.path, is_read) as observers:
                 self._warm_up(traffic, observers)
-                self._load(traffic, observers, logbook)
+                with self._load(traffic, observers, logbook) as underway:
+                    yield underway
                 self._sweep(traffic, logbook)
             for observer in observers.databases:
                 if observer.lost_counts:
@@ -123,20 +157,12 @@ class _Run:
         lab = self._lab
         lab.progress("Seeding and warming")
         is_whole = not lab.state.effects
-        try:
-            observers.sample_databases()
-            traffic.read_once(patient=is_whole)
-            observers.sample_databases()
-            if not any(observer.all_calls for observer in observers.databases):
-                raise InputError(
-                    "The service answered a read without querying the lab's Postgres, so it may be"
-                    " using another database (from a .env file?). Nothing was written."
-                    " Give it ${db.write.url} and ${db.read.url} in `env`"
-                )
+        with self._quoting_the_log():
+            answering = traffic.read_once(patient=is_whole)
+        require_lab_database(lab, traffic, observers, answering)
+        with self._quoting_the_log():
             traffic.preflight(patient=is_whole)
-        except InputError as error:
-            raise InputError(str(lab.failure(self.job.instances[0].name, str(error)))) from None
-        traffic.seed()
+            traffic.seed()
         if not is_whole:
             health.wait_for_replicas(lab, _REPLICA_WAIT_UNDER_FAULT_S)
         elif not health.wait_for_replicas(lab):
@@ -144,25 +170,49 @@ class _Run:
         database.wait_for_invalidators(lab.state)
         traffic.warm()
 
-    def _load(self, traffic: Traffic, observers: Observers, logbook: Logbook) -> None:
+    @contextmanager
+    def _quoting_the_log(self) -> Iterator[None]:
+        """Add the log of the instance whose request an error quotes."""
+        try:
+            yield
+        except (InputError, LabError) as error:
+            instances = self.job.instances
+            quoted = [it for it in instances if f" {it.name}\n" in str(error)] or instances
+            raise type(error)(str(self._lab.failure(quoted[0].name, str(error)))) from None
+
+    @contextmanager
+    def _load(self, traffic: Traffic, observers: Observers, logbook: Logbook) -> Iterator[Underway]:
         lab, scenario = self._lab, self._experiment.scenario
         lab.progress("")
         observers.begin_load()
         start_ns = traffic.start()
         logbook.update(load_start_ns=start_ns)
         end_ns = start_ns + scenario.duration // timedelta(microseconds=1) * 1000
-        schedule = Schedule(lab, scenario.faults, start_ns, end_ns, self.job.keys("load").name(0))
+        underway = Underway(start_ns, end_ns, self.job.keys("load").name(0), [])
+        schedule = Schedule(lab, scenario.faults, start_ns, end_ns, underway.hot_key)
         view = LiveView(self._console, self.folder, lambda: _nodes(lab, observers), logbook.active)
-        primary = lab.state.primary
-        with schedule, view:
+        primary, abandoned = lab.state.primary, threading.Event()
+
+        def follow(primary: str) -> int | None:
             while (ended_ns := traffic.wait(_FOLLOW_PERIOD_S)) is None:
+                if abandoned.is_set():
+                    return None
                 logbook.follow()
                 if (state := lab.state).primary != primary:
                     primary = state.primary
                     traffic.set_primary(state.primary_region, _primary_url(state))
             observers.end_load()
+            return ended_ns
+
+        with schedule, view, ThreadPoolExecutor(1) as thread:
+            try:
+                following = thread.submit(follow, primary)
+                yield underway
+                ended_ns = following.result()
+            finally:
+                abandoned.set()
         traffic.set_primary(lab.state.primary_region, _primary_url(lab.state))
-        for problem in schedule.problems:
+        for problem in (*schedule.problems, *underway.doubts):
             logbook.doubt(problem)
         logbook.update(load_end_ns=ended_ns)
 

@@ -71,9 +71,12 @@ class Traffic:
             self._listener.join()
             self._channel.close()
 
-    def read_once(self, patient: bool = True) -> None:
-        """Read a key that no cache has through each instance. Nothing is written or recorded."""
-        self._call("read_once", patient=patient)
+    def read_once(self, patient: bool = True, instance: str | None = None) -> list[str]:
+        """Read a key that no cache has through one instance or each. Returns those that answered.
+
+        Nothing is written or recorded.
+        """
+        return sorted(self._call("read_once", patient=patient, instance=instance))
 
     def preflight(self, patient: bool) -> None:
         """Check the mapping in each region. Unless `patient`, skip what cannot be reached."""

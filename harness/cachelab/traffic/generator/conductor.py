@@ -60,8 +60,8 @@ class _Conductor:
             self._service.journal.flush()
             self._process.parent.send(call=message["call"], result=result)
 
-    def read_once(self, patient: bool) -> None:
-        self._preflight.read_once(patient)
+    def read_once(self, patient: bool, instance: str | None) -> list[str]:
+        return self._preflight.read_once(patient, instance)
 
     def preflight(self, patient: bool) -> None:
         self._preflight.run(patient)

@@ -31,14 +31,18 @@ class Preflight:
         self._patience_s = service.job.workload.timeout.total_seconds()
         self._patient = True
 
-    def read_once(self, patient: bool) -> None:
+    def read_once(self, patient: bool, instance: str | None) -> list[str]:
         """Read a key that was never asked for, so that each instance has to query Postgres."""
+        service, answered = self._service, []
 
         def read(gateway: Gateway) -> None:
-            self._insist(gateway, lambda: self._service.read(gateway, next(self._keys), None))
+            self._insist(gateway, lambda: service.read(gateway, next(self._keys), None))
+            answered.append(gateway.name)
 
         self._patient = patient
-        each_at_once(partial(self._tolerate, read), self._service.gateways)
+        asked = [gateway for gateway in service.gateways if instance in (None, gateway.name)]
+        each_at_once(partial(self._tolerate, read), asked)
+        return answered
 
     def run(self, patient: bool) -> None:
         """Write and read in each region, and try the rest of the mapping near the primary."""

@@ -40,8 +40,6 @@ class DatabaseObserver:
         self.unfinished = Recorder(run_path, UNFINISHED_READS)
         self.statements: Counter[str] = Counter()
         """Calls of each read query, since this was last cleared."""
-        self.all_calls = 0
-        """Statements of any kind that the service has run since the first sample."""
         self.lost_counts = False
         """Whether pg_stat_statements has had to forget statements."""
         self._lab = lab
@@ -110,7 +108,6 @@ class DatabaseObserver:
             continued = incarnation == was_incarnation
             self.lost_counts |= forgotten > (was_forgotten if continued else 0)
             for query_id, count in (calls - was_calls if continued else calls).items():
-                self.all_calls += count
                 if text := self._reads_by_id.get(query_id):
                     self.statements[text] += count
         self._previous = incarnation, forgotten, calls
