@@ -5,11 +5,12 @@ from collections.abc import Callable
 from cachelab.errors import LabError
 from cachelab.lab.nodes import postgres, sentinel, service, toxiproxy
 from cachelab.lab.nodes.engine import engine_of
-from cachelab.lab.plan import CACHE_ROLES, TOXIPROXY
+from cachelab.lab.plan import CACHE_ROLES, MIGRATION, TOXIPROXY
 from cachelab.lab.runtimes.base import Launch
 from cachelab.lab.runtimes.choose import open_runtime
 from cachelab.lab.state import LabState
 from cachelab.lab.store import Store
+from cachelab.spec.secrets import hide_in_log
 
 _LOG_TAIL_LINES = 20
 
@@ -43,13 +44,18 @@ class Lab:
         return service.launch(state, node, self.runtime.python)
 
     def logs(self, node: str) -> str:
-        """All that a node has printed, without the lab's password."""
-        return self.runtime.logs(node).replace(self.state.password, "<password>")
+        """All that a node has printed, without the lab's password or the service's secrets."""
+        state = self.state
+        log = self.runtime.logs(node).replace(state.password, "<password>")
+        is_service = node == MIGRATION or state.plan.nodes[node].is_service
+        return hide_in_log(log, state.topology) if is_service else log
 
     def failure(self, node: str, problem: str) -> LabError:
         """An error that ends with the end of a node's log."""
         tail = "\n".join(self.logs(node).splitlines()[-_LOG_TAIL_LINES:])
         ending = f" The end of its log:\n{tail}" if tail else " Its log is empty."
+        if "\n" in problem:  # it ends in a quoted reply
+            return LabError(f"{node}: {problem}\n{ending.lstrip()}")
         return LabError(f"{node}: {problem}.{ending}")
 
     def died_unasked(self) -> list[str]:
