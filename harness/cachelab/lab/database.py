@@ -16,6 +16,7 @@ select c.oid::regclass as name, c.relname, c.relrowsecurity
 from pg_class c join pg_namespace n on n.oid = c.relnamespace
 where c.relkind in ('r', 'p') and n.nspname !~ '^(pg_|information_schema$|cachelab$)'
 """
+_VIEWS_SQL = f"select viewname from pg_views where viewowner = '{SERVICE_USER}'"
 
 # Written in the service's own transactions, so it holds exactly the commits of this timeline.
 # It needs no knowledge of the schema, since every written value carries a token.
@@ -90,10 +91,10 @@ def restore(state: LabState) -> None:
 
 
 def service_tables(state: LabState) -> list[str]:
-    """The bare names of the service's tables."""
+    """The bare names of the service's tables, and of its views, which a read may name instead."""
     with postgres.connect(state, state.primary, SERVICE_DATABASE) as cursor:
-        cursor.execute(SERVICE_TABLES_SQL)
-        return [name for _, name, _ in cursor]
+        cursor.execute(f"select relname from ({SERVICE_TABLES_SQL}) t union all {_VIEWS_SQL}")
+        return [name for (name,) in cursor]
 
 
 def logical_slots(state: LabState, node: str) -> dict[str, int]:
