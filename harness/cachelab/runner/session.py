@@ -26,10 +26,10 @@ from cachelab.spec.topology import Topology
 RUNS_FOLDER = Path("cachelab-runs")
 
 
-def default_out(name: str) -> Path:
+def default_out(name: str, parent: Path = RUNS_FOLDER) -> Path:
     """A folder name that is not taken."""
     stem = f"{datetime.now():%Y%m%d-%H%M%S}-{name}"
-    folders = (RUNS_FOLDER / (f"{stem}-{number}" if number > 1 else stem) for number in count(1))
+    folders = (parent / (f"{stem}-{number}" if number > 1 else stem) for number in count(1))
     return next(folder for folder in folders if not folder.exists())
 
 
@@ -91,13 +91,27 @@ class Session:
                         lab, experiment, out, console, lambda: _reset(lab, topology)
                     )
                 except _ResetError as error:
-                    self._progress.say(f"Rebuilding the lab, since its reset failed: {error}")
-            self._take_down()
-            lab = lifecycle.up(self._name, topology, str(options.runtime), self._progress)
-            self._hold(lab)
-            return run_experiment(lab, experiment, out, console)
+                    self._progress.say(str(error))
+            return run_experiment(self._rebuild(topology), experiment, out, console)
         finally:
             self._progress("")
+
+    def fresh_lab(self, topology: Topology) -> Lab:
+        """A lab that is as good as new, for a caller that drives it itself."""
+        self._choose_runtime(topology)
+        if self.lab and self._fits(self.lab, topology):
+            try:
+                _reset(self.lab, topology)
+                return self.lab
+            except _ResetError as error:
+                self._progress.say(str(error))
+        return self._rebuild(topology)
+
+    def _rebuild(self, topology: Topology) -> Lab:
+        self._take_down()
+        lab = lifecycle.up(self._name, topology, str(self._runtime), self._progress)
+        self._hold(lab)
+        return lab
 
     def _choose_runtime(self, topology: Topology) -> str:
         if self._was_up and self.lab and self._runtime is None:
@@ -137,4 +151,4 @@ def _reset(lab: Lab, topology: Topology) -> None:
             heal_all(lab)
         lifecycle.reset(lab, topology)
     except LabError as error:
-        raise _ResetError(str(error)) from None
+        raise _ResetError(f"Rebuilding the lab, since its reset failed: {error}") from None

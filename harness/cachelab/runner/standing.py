@@ -18,7 +18,7 @@ from cachelab.spec.document import Document
 from cachelab.spec.faults import Fault
 
 # A service that refuses everything is never stale, so even an ad hoc run limits errors.
-_INVARIANTS = [{"metric": "error_rate", "max": 0.05}]
+AD_HOC_INVARIANTS = [{"metric": "error_rate", "max": 0.05}]
 _DURATION = timedelta(seconds=10)
 _FAULT_AT = timedelta(seconds=3)
 _FAULT_LENGTH = timedelta(seconds=4)
@@ -36,7 +36,7 @@ def run_load(
     """`--set` holds for this run alone."""
     require_empty(out)
     scenario: dict[str, object] = {
-        "invariants": _INVARIANTS,
+        "invariants": AD_HOC_INVARIANTS,
         "duration": format_duration(_DURATION),
     }
     if fault:
