@@ -6,7 +6,7 @@ from types import FrameType
 
 from typer import Typer, echo
 
-from cachelab.cli import catalogue, chaos, check, doctor, gate, lab, report, run
+from cachelab.cli import catalogue, chaos, check, doctor, gate, init, lab, report, run
 from cachelab.errors import CachelabError, LabError
 
 app = Typer(
@@ -16,6 +16,7 @@ app = Typer(
     rich_markup_mode=None,  # importing Rich would double the time that --help takes
     pretty_exceptions_enable=False,
 )
+app.command()(init.init)
 for command in (lab.up, lab.status, lab.logs, lab.down, run.load):
     app.command()(command)
 app.command(add_help_option=False, context_settings=chaos.CONTEXT_SETTINGS)(chaos.chaos)

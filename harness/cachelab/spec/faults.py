@@ -50,12 +50,17 @@ def _split_commas(names: object) -> object:
     return [name.strip() for name in names.split(",")] if isinstance(names, str) else names
 
 
+RegionPair = Annotated[
+    tuple[str, str], BeforeValidator(_split_commas, json_schema_input_type=str | list[str])
+]
+
+
 class LinkFault(NodeFault):
     """A fault aimed at links. With no target: those between the last region and the others."""
 
     region: str | None = None
     """Alone, the links between this region and the others. With a role, where to find the node."""
-    between: Annotated[tuple[str, str], BeforeValidator(_split_commas)] | None = None
+    between: RegionPair | None = None
     """The links between two regions."""
     link: str | None = None
     """A link's name, or a pattern such as *.db-read."""
@@ -214,7 +219,7 @@ class Capacity(Fault):
 
     do: Literal["capacity"] = "capacity"
     query_time: Duration = Field(20 * _MILLISECOND, ge=_MILLISECOND, le=10 * _SECOND)
-    """Added to each of the service's queries."""
+    """Added to each of the service's queries that touches a row."""
     concurrency: int = Field(4, ge=1, le=1000)
     """Queries that a server works on at once. The rest queue."""
     connections: int | None = Field(None, ge=1)

@@ -22,11 +22,11 @@ def _as_text(value: object) -> object:
     return str(value).lower() if isinstance(value, bool | int | float) else value
 
 
-Text = Annotated[str, BeforeValidator(_as_text)]
+Text = Annotated[str, BeforeValidator(_as_text, json_schema_input_type=str | bool | float)]
 Command = Annotated[
     list[Text],
     Field(min_length=1),
-    BeforeValidator(_split_words, json_schema_input_type=str | list[str]),
+    BeforeValidator(_split_words, json_schema_input_type=str | list[Text]),
 ]
 
 
