@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 import psutil
 import requests
@@ -18,6 +19,7 @@ from cachelab.spec.loading import load_topology, parse_settings
 from cachelab.spec.shipped import find
 
 COMMAND = [sys.executable, "-m", "cachelab"]
+IDLE = Path(__file__).parent / "data" / "idle.yaml"
 
 
 def cachelab(*arguments, exits=0, **options):

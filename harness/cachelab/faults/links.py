@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from cachelab.errors import InputError
 from cachelab.faults import link_probe, targets
+from cachelab.faults.election import Election
 from cachelab.faults.strike import NO_EFFECTS, Strike
 from cachelab.lab.effects import Effects, LinkEffect, LinkScope
 from cachelab.lab.links import STALL_MS, desired_proxy, streams_hit, target_of
@@ -47,8 +48,10 @@ def check(plan: Plan, fault: faults.LinkFault) -> None:
 
 def partition(strike: Strike, fault: faults.Partition) -> None:
     aim = _aim(strike.state, fault)
+    election = Election(strike, aim.scope.nodes)
     _begin(strike, f"partition {aim.words} ({fault.mode})", aim, _cut(strike.state, fault, aim))
     strike.confirm(lambda: _carries_nothing(strike.state, aim.scope))
+    election.watch()
 
 
 def flap(strike: Strike, fault: faults.Flap) -> None:

@@ -3,17 +3,17 @@
 import time
 
 from cachelab.faults import postgres_roles, targets
+from cachelab.faults.election import Election
 from cachelab.faults.healing import await_nodes
 from cachelab.faults.strike import NO_EFFECTS, Strike
 from cachelab.lab.caches import cluster, standalone
-from cachelab.lab.caches.layout import layout_of
 from cachelab.lab.effects import Effects
 from cachelab.lab.nodes import redis
 from cachelab.lab.plan import CACHE_ROLES
 from cachelab.lab.waiting import poll
 from cachelab.spec import faults
 
-_ELECTION_SLACK_S = 10
+_CLUSTER_WAIT_S = 10
 
 
 def kill(strike: Strike, fault: faults.Kill) -> None:
@@ -34,11 +34,11 @@ def pause(strike: Strike, fault: faults.Pause) -> None:
 
 def freeze(strike: Strike, nodes: list[str], verb: str) -> None:
     """Pause nodes, and watch for a cache replica to take over."""
-    heirs = _heirs(strike, nodes)
+    election = Election(strike, nodes)
     strike.begin(f"{verb} {', '.join(nodes)}", Effects(paused=nodes), nodes)
     alive = strike.lab.runtime.alive
     strike.confirm(lambda: set(nodes) <= {node for node, it in alive().items() if it == "paused"})
-    _watch_election(strike, heirs)
+    election.watch()
 
 
 def restart(strike: Strike, fault: faults.Restart) -> None:
@@ -77,15 +77,15 @@ def lose_region(strike: Strike, fault: faults.LoseRegion) -> None:
 
 def _kill(strike: Strike, nodes: list[str], fail_over: bool = False) -> None:
     title = "the cache primary " if fail_over else ""
-    heirs = _heirs(strike, nodes)
+    election = Election(strike, nodes)
     were_alive = strike.lab.runtime.alive().keys() & nodes
     strike.begin(f"kill {title}{', '.join(nodes)}", Effects(killed=nodes), nodes)
     if were_alive:
         _confirm_dead(strike, nodes)
-    able = [heir for heir in heirs if heir in strike.state.responsive]
+    able = [heir for heir in election.heirs if heir in strike.state.responsive]
     if fail_over and able and strike.state.topology.cache.layout == "replicated":
         standalone.promote(strike.lab, able[0])
-    _watch_election(strike, heirs)
+    election.watch()
 
 
 def _confirm_dead(strike: Strike, nodes: list[str]) -> None:
@@ -114,35 +114,5 @@ def _await_cluster(strike: Strike, region: str) -> None:
         lambda: (
             cluster.is_disturbed(strike.state, region) or not cluster.problem(strike.state, region)
         ),
-        _ELECTION_SLACK_S,
+        _CLUSTER_WAIT_S,
     )
-
-
-def _heirs(strike: Strike, nodes: list[str]) -> dict[str, str]:
-    """The cache replicas that could take over, each with the node that it follows."""
-    state = strike.state
-    hit = [state.plan.nodes[name] for name in nodes]
-    leaders = [n for n in hit if n.role == "cache" and layout_of(state).is_primary(state, n.name)]
-    return {
-        member.name: leader.name
-        for leader in leaders
-        for member in state.cache_members(leader.region)
-        if member.shard == leader.shard and member.name not in nodes
-    }
-
-
-def _watch_election(strike: Strike, heirs: dict[str, str]) -> None:
-    def all_are_replaced() -> bool:
-        for heir in [
-            heir for heir in heirs if layout_of(strike.state).is_primary(strike.state, heir)
-        ]:
-            replaced = heirs[heir]
-            strike.note(f"{heir} promoted in place of {replaced}")
-            for rival in [rival for rival, leader in heirs.items() if leader == replaced]:
-                del heirs[rival]
-        return not heirs
-
-    patience_s = 3 * strike.state.topology.cache.node_timeout.total_seconds() + _ELECTION_SLACK_S
-    poll(lambda: all_are_replaced() or strike.ending.is_set(), patience_s)
-    for leader in sorted(set(heirs.values())):
-        strike.note(f"no replica has replaced {leader}")

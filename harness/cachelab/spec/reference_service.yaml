@@ -7,8 +7,8 @@ env:
   HOST: ${listen.host}
   PORT: ${listen.port}
   REGION: ${region}
-  DATABASE_WRITE_URL: ${db.write.url}
-  DATABASE_READ_URL: ${db.read.url}
+  DATABASE_WRITE_URL: ${db.write.url}?sslmode=disable
+  DATABASE_READ_URL: ${db.read.url}?sslmode=disable
   CACHE_NODES: ${cache.nodes}
   CACHE_PASSWORD: ${cache.password}
   GUTTER_NODES: ${gutter.nodes}

@@ -18,6 +18,7 @@ from cachelab.lab.plan import MIGRATION, SERVER_ROLES
 from cachelab.lab.runtimes import docker_image
 from cachelab.lab.runtimes.base import Launch, Liveness
 from cachelab.lab.runtimes.docker_image import Progress
+from cachelab.lab.runtimes.service_image import build_service_image
 from cachelab.lab.state import LOOPBACK
 from cachelab.lab.store import Store
 from cachelab.lab.waiting import in_parallel, poll, wait_for
@@ -134,12 +135,7 @@ class DockerRuntime:
         if name is not None:
             return docker_image.pull_if_missing(self._client, name, self._progress)
         service = self._store.read().topology.service
-        tag = f"cachelab-service:{hashlib.sha256(bytes(service.directory)).hexdigest()[:12]}"
-        output = self._client.api.build(
-            str(service.directory), tag, dockerfile=str(service.dockerfile), decode=True
-        )
-        docker_image.follow_build(output, "the service's image", self._progress)
-        return tag
+        return build_service_image(self._client, service, self._progress)
 
     def _create_network(self) -> ipaddress.IPv4Network:
         """Fixed addresses need a subnet of our choosing, so ask the engine for a free one first."""

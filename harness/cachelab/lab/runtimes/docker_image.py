@@ -16,6 +16,11 @@ from cachelab.errors import LabError
 from cachelab.lab.runtimes.programs import TOXIPROXY_MODULE
 
 BASE_IMAGE = "debian:trixie-slim"
+BUILD_NETWORK = "host"
+"""Also works on engines that have no default bridge."""
+QUOTED_LINES = 30
+"""How much of a failed build's output is shown."""
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")  # the engine paints a step's stderr red
 _PACKAGE = Path(__file__).resolve().parents[2]
 
 Progress = Callable[[str], None]
@@ -80,7 +85,7 @@ def build_lab_image(client: docker.DockerClient, progress: Progress) -> str:
             custom_context=True,
             tag=tag,
             buildargs={"BASE": BASE_IMAGE, "TOXIPROXY_MODULE": TOXIPROXY_MODULE},
-            network_mode="host",  # also works on engines that have no default bridge
+            network_mode=BUILD_NETWORK,
             forcerm=True,
             decode=True,
         )
@@ -90,10 +95,14 @@ def build_lab_image(client: docker.DockerClient, progress: Progress) -> str:
 
 def follow_build(output: Iterable[dict[str, Any]], what: str, progress: Progress) -> None:
     """Report each step of a build, and the end of its output if it fails."""
-    recent: deque[str] = deque(maxlen=20)
-    for message in output:
-        if "error" in message:
-            raise LabError(f"Could not build {what}:\n{''.join(recent)}{message['error']}")
-        recent.append(message.get("stream", ""))
-        if step := re.match(r"Step (\d+)/(\d+)", recent[-1]):
-            progress(f"Building {what}: step {step[1]} of {step[2]}")
+    recent: deque[str] = deque(maxlen=QUOTED_LINES)
+    try:
+        for message in output:
+            if "error" in message:
+                raise LabError(f"Could not build {what}:\n{''.join(recent)}{message['error']}")
+            text = message.get("stream", "")
+            recent.extend(_COLOUR.sub("", text).splitlines(keepends=True))
+            if step := re.match(r"Step (\d+)/(\d+)", text):
+                progress(f"Building {what}: step {step[1]} of {step[2]}")
+    except APIError as error:  # refused before the first step, as for a syntax error
+        raise LabError(f"Could not build {what}: {error.explanation}") from None

@@ -1,0 +1,51 @@
+BIN := .venv/bin
+PYTHON ?= python3
+
+.PHONY: demo test quick lint setup servers soak bench lock
+
+## Run the kill-primary scenario.
+demo: servers
+	$(BIN)/cachelab run kill-primary
+
+## Lint, check types, and run every test.
+test: servers lint
+	$(BIN)/pytest
+
+## The tests that need no servers.
+quick: setup
+	$(BIN)/pytest -q -m "not servers"
+
+lint: setup
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+setup: .venv/installed
+
+servers: setup
+	$(BIN)/cachelab doctor --install
+
+## 100 random faults and heals on one lab.
+soak: servers
+	$(BIN)/python -m benchmarks.soak
+
+## The figures of docs/performance.md, except the gate's.
+bench: servers
+	$(BIN)/python -m benchmarks.checker
+	$(BIN)/python -m benchmarks.generator
+	$(BIN)/python -m benchmarks.service
+	$(BIN)/python -m benchmarks.calibration
+
+## After changing dependencies in pyproject.toml.
+lock: setup
+	$(BIN)/uv pip compile -q pyproject.toml --group dev --universal --python-version 3.11 \
+		--no-header --no-annotate -o requirements.lock
+
+.venv/installed: pyproject.toml requirements.lock
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "cachelab needs Python 3.11 or later: try make PYTHON=python3.11")'
+	@echo "Installing cachelab and its locked Python dependencies into .venv"
+	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install -q -c requirements.lock uv; }
+	$(BIN)/uv pip install -q --python $(BIN)/python --compile-bytecode -r requirements.lock -e .
+	$(BIN)/python -m compileall -q harness
+	touch $@

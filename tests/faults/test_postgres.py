@@ -1,0 +1,164 @@
+"""Postgres faults, and the reference service coming through them."""
+
+import time
+
+import psycopg2
+import pytest
+
+from cachelab.errors import LabError
+from cachelab.faults.healing import heal
+from cachelab.lab import database, health, lifecycle
+from cachelab.lab.nodes import postgres
+from cachelab.lab.waiting import in_parallel
+from tests.labs import eventually, fault, inject
+
+pytestmark = pytest.mark.servers
+
+
+@pytest.fixture(autouse=True)
+def primary_at_home(lab):
+    if lab.state.primary != "virginia-db-1":
+        lifecycle.reset(lab, lab.state.topology)
+        assert lab.state.primary == lab.state.readers["virginia"] == "virginia-db-1"
+
+
+def ask(lab, node, sql, *values, user=postgres.HARNESS_USER):
+    with postgres.connect(lab.state, node, "app", user) as cursor:
+        cursor.execute(sql, values or None)
+        return cursor.fetchall()
+
+
+def stored(lab, node, key):
+    return [url for (url,) in ask(lab, node, "select url from links where code = %s", key)]
+
+
+def primaries(lab):
+    servers = [node.name for node in lab.state.plan.having("db")]
+    role = "select pg_is_in_recovery()"
+    return [node for node in servers if postgres.ask(lab.state, node, role) == [(False,)]]
+
+
+@pytest.mark.both_runtimes
+def test_a_failover_loses_no_delete_that_the_dead_slot_held(lab, virginia, frankfurt, key):
+    old = lab.state.primary
+    stall = inject(lab, "stall-invalidator")
+    virginia.put(key, "new")
+    assert health.wait_for_replicas(lab)
+    with fault(lab, "kill-primary", tier="db"):
+        [new] = primaries(lab)
+        assert new.startswith("virginia") and new != old
+        assert virginia.get(key) == "old"
+        heal(lab, [stall])
+        virginia.cache(key, "new")
+        frankfurt.cache(key, "new")
+        frankfurt.put(key, "newer")
+    assert primaries(lab) == [new]
+    eventually(lambda: stored(lab, old, key) == ["newer"], "the old primary to follow")
+
+
+def test_a_value_that_a_failover_discards_leaves_the_cache(lab, virginia, frankfurt, key):
+    cut = inject(lab, "partition", link="frankfurt-db-1.replication", mode="drop")
+    virginia.put(key, "doomed")
+    virginia.cache(key, "doomed")
+    with fault(lab, "kill-primary", tier="db", to="frankfurt"):
+        heal(lab, [cut])
+        assert primaries(lab) == ["frankfurt-db-1"]
+        assert stored(lab, "frankfurt-db-1", key) == ["old"]
+        virginia.cache(key, "old")
+        # The WAN's latency has followed the primary.
+        assert lab.state.writers["virginia"] == "frankfurt-db-1"
+        with postgres.connect(lab.state, "virginia-app-1.db-write") as cursor:
+            started_s = time.monotonic()
+            cursor.execute("select 1")
+            assert time.monotonic() - started_s >= 0.08
+
+
+def test_an_unfenced_promotion_makes_two_primaries_until_the_heal(lab, virginia, frankfurt, key):
+    old = lab.state.primary
+    with fault(lab, "partition"), fault(lab, "promote"):
+        assert set(primaries(lab)) == {old, "frankfurt-db-1"}
+        virginia.put(key, "stranded")
+        frankfurt.put(key, "survives")
+        virginia.cache(key, "stranded")
+        frankfurt.cache(key, "survives")
+    assert primaries(lab) == ["frankfurt-db-1"]
+    virginia.cache(key, "survives")
+
+
+def test_a_lagging_replica_has_a_change_late(lab, virginia, frankfurt, key):
+    with fault(lab, "replica-lag", delay="60s") as record:
+        assert record.nodes == ["frankfurt-db-1"]
+        virginia.put(key, "new")
+        assert not health.wait_for_replicas(lab, timeout_s=0.3)
+        assert stored(lab, "frankfurt-db-1", key) == ["old"]
+    frankfurt.cache(key, "new")
+
+
+@pytest.mark.parametrize("data", ["warm", "empty"])
+def test_a_faults_setting_outlives_a_restart(lab, data):
+    def delay():
+        return postgres.ask(lab.state, "virginia-db-2", "show recovery_min_apply_delay")
+
+    with fault(lab, "replica-lag", node="virginia-db-2", delay="100ms"):
+        with fault(lab, "restart", node="virginia-db-2", data=data):
+            assert eventually(delay) == [("100ms",)]
+    assert delay() == [("0",)]
+
+
+def test_a_commit_that_waits_for_a_slow_standby_is_not_refilled_stale(lab, virginia, key):
+    with fault(lab, "slow-standby", delay="400ms"):
+        started_s = time.monotonic()
+        reads = (lambda: [virginia.get(key) for _ in range(50)],)
+        writer = type(virginia)(lab, "virginia")
+        in_parallel(lambda step: step(), [lambda: writer.put(key, "new"), *reads])
+        assert time.monotonic() - started_s >= 0.4
+        virginia.cache(key, "new")
+    assert ask(lab, lab.state.primary, "show synchronous_standby_names") == [("",)]
+
+
+def test_a_capacity_cap_queues_queries_on_standbys_too(lab, key):
+    def read(_):
+        return ask(lab, "frankfurt-db-1", "select from links where code = %s", key, user="app")
+
+    with fault(lab, "capacity", query_time="100ms", concurrency=2):
+        assert health.wait_for_replicas(lab)
+        started_s = time.monotonic()
+        in_parallel(read, range(8))
+        assert time.monotonic() - started_s >= 0.4
+    policies = "select relrowsecurity, (select count(*) from pg_policy) from pg_class where relname = 'links'"
+    assert ask(lab, lab.state.primary, policies) == [(False, 0)]
+
+
+def test_a_connection_cap_refuses_the_service(lab, virginia, key):
+    primary = lab.state.primary
+    with fault(lab, "capacity", query_time="1ms", connections=1):
+        with pytest.raises(psycopg2.OperationalError, match="too many connections"):
+            with postgres.connect(lab.state, primary, "app", "app"):
+                stored_twice = ask(lab, primary, "select 1", user="app")
+                pytest.fail(f"two connections were let in: {stored_twice}")
+    assert ask(lab, primary, "select 1", user="app") == [(1,)]
+    virginia.put(key, "new")
+    virginia.cache(key, "new")
+
+
+def test_a_dropped_slot_takes_its_changes_with_it_and_leaves_nothing_stuck(lab, virginia, key):
+    with fault(lab, "stall-invalidator"):
+        virginia.put(key, "new")
+        with fault(lab, "drop-slot"):
+            assert database.logical_slots(lab.state, lab.state.primary) == {}
+        assert virginia.get(key) == "old"
+    virginia.cache(key, "new")
+    assert len(database.logical_slots(lab.state, lab.state.primary)) == 2
+
+
+def test_sql_that_truncates_is_invalidated(lab, virginia, frankfurt, key):
+    with fault(lab, "sql", sql="truncate links"):
+        assert stored(lab, lab.state.primary, key) == []
+    virginia.cache(key, None)
+    frankfurt.cache(key, None)
+
+
+def test_sql_that_fails_changes_nothing_and_says_why(lab, key):
+    with pytest.raises(LabError, match='relation "nowhere" does not exist'):
+        inject(lab, "sql", sql="delete from links; delete from nowhere")
+    assert stored(lab, lab.state.primary, key) == ["old"]
