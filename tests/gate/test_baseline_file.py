@@ -97,4 +97,4 @@ def test_a_candidate_of_two_runs_inherits_what_is_known_of_the_noise():
     figure = summarise([trial(66), trial(66)], BASELINE).figures[1]
     assert figure.lower == [66, 66]
     assert figure.noise_freedom == 5
-    assert figure.noise == pytest.approx(earlier.noise * 0.8**0.5, rel=0.001)
+    assert figure.noise[0] == pytest.approx(earlier.noise[0] * 0.8**0.5, rel=0.001)

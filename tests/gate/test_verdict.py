@@ -174,3 +174,9 @@ def test_the_probes_resolution_does_not_add_to_the_tolerance(lower, upper, verdi
 
 def test_a_finer_resolution_is_no_regression():
     assert judge([trial(75)] * 3, summarise([trial(40, upper=80)] * 5)).verdict == "pass"
+
+
+def test_upper_bounds_shaken_by_a_busy_machine_do_not_hide_a_regression():
+    baseline = summarise([trial(39, upper=upper) for upper in (44, 45, 49, 52, 70)])
+    assert judge([trial(64, upper=70)] * 3, baseline).verdict == "fail"
+    assert judge([trial(39, upper=65)] * 2, baseline).verdict == "pass"

@@ -24,6 +24,8 @@ FEWEST_RUNS = 2
 _MOST_INHERITED_FREEDOM = 4
 """As much as five runs give, so that old noise fades as candidates are accepted."""
 
+_Deviation = Annotated[FiniteFloat, Field(ge=0)]
+
 
 class FigureBaseline(Record):
     """One figure in each run that measured it."""
@@ -33,7 +35,8 @@ class FigureBaseline(Record):
     phase: Phase | None
     lower: Annotated[list[FiniteFloat], Field(min_length=FEWEST_RUNS)]
     upper: list[FiniteFloat | None]
-    noise: Annotated[FiniteFloat, Field(ge=0)]
+    noise: tuple[_Deviation, _Deviation]
+    """Of the lower bounds and of the upper. A busy machine shakes a window's upper far more."""
     noise_freedom: Annotated[int, Field(ge=1, le=1000)]
 
     @model_validator(mode="after")
@@ -45,16 +48,17 @@ class FigureBaseline(Record):
     @classmethod
     def of(cls, figure: Figure, runs: Sequence[Bounds], earlier: Self | None = None) -> Self:
         """Summarise runs. Two or three say little about noise, so they inherit from `earlier`."""
-        noise = max(noise_of(values) for values in zip(*map(_closed, runs), strict=True))
+        lower, upper = map(noise_of, zip(*map(_closed, runs), strict=True))
         if earlier is not None:
             freedom = min(earlier.noise_freedom, _MOST_INHERITED_FREEDOM)
-            noise = pooled(noise, Noise(earlier.noise, freedom))
+            lower = pooled(lower, Noise(earlier.noise[0], freedom))
+            upper = pooled(upper, Noise(earlier.noise[1], freedom))
         return cls(
             **figure.model_dump(),
             lower=[_rounded(run.lower) for run in runs],
             upper=[None if run.upper is None else _rounded(run.upper) for run in runs],
-            noise=_rounded(noise.deviation),
-            noise_freedom=noise.freedom,
+            noise=(_rounded(lower.deviation), _rounded(upper.deviation)),
+            noise_freedom=lower.freedom,
         )
 
     @property

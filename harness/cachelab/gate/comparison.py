@@ -16,6 +16,7 @@ from cachelab.gate.figure import Bounds, Direction
 from cachelab.gate.result import Comparison
 from cachelab.gate.statistics import Noise, noise_of, pooled, student_quantile
 from cachelab.gate.tolerance import Tolerances, compressed, noise_floor
+from cachelab.spec.invariant import Metric
 
 LEAD_TO_PASS = 2
 LEAD_TO_FAIL = 3
@@ -58,14 +59,15 @@ def compare(
     before = [_span(bounds, sign) for bounds in baseline.closed_bounds]
     after = [_span(seen.bounds, sign) for seen in observations if seen.bounds]
     best, worst = (median(ends) for ends in zip(*before, strict=True))
-    noise = max(baseline.noise, noise_floor(metric, worst))
+    best_noise, worst_noise = baseline.noise[::sign]
+    noise = max(best_noise, noise_floor(metric, best))
     tolerance = tolerances.at(metric, best)
     reach = student_quantile(_STRAY_RUN_RATE / figures_in_gate, baseline.noise_freedom)
-    chance = reach * noise * math.sqrt(1 + 1 / len(before))
+    reach *= math.sqrt(1 + 1 / len(before))
     # The tolerance compares like with like, or the probes' resolution would silently add to it.
     # But over the line, a run is also proven worse than the baseline can have been.
-    line = max(best + tolerance, worst + chance)
-    ceiling = worst + max(tolerance, chance)
+    line = max(best + tolerance, worst + reach * noise)
+    ceiling = worst + max(tolerance, reach * max(noise, worst_noise))
 
     over = sum(span.best > line for span in after)
     vouched = [_span(seen.bounds, sign) for seen in observations if seen.bounds and seen.may_pass]
@@ -75,7 +77,11 @@ def compare(
     if under - (len(observations) - under) >= LEAD_TO_PASS:
         verdict = "pass"
     elif over - (len(observations) - over) >= LEAD_TO_FAIL and _beyond_chance(
-        baseline, [span.best for span in before], best_cases, figures_in_gate
+        metric,
+        [span.best for span in before],
+        Noise(best_noise, baseline.noise_freedom),
+        best_cases,
+        figures_in_gate,
     ):
         verdict = "fail"
 
@@ -105,16 +111,20 @@ def _span(bounds: Bounds, sign: int) -> _Span:
 
 
 def _beyond_chance(
-    baseline: FigureBaseline, before: list[float], after: list[float], figures_in_gate: int
+    metric: Metric,
+    before: list[float],
+    noise_before: Noise,
+    after: list[float],
+    figures_in_gate: int,
 ) -> bool:
     """A t-test that also counts the new runs' scatter, which exposes a baseline quiet by luck."""
-    metric, level = baseline.metric, median(before)
+    level = median(before)
     squeezed = [compressed(metric, value) for value in after if math.isfinite(value)]
 
     def squeeze(deviation: float) -> float:
         return compressed(metric, abs(level) + deviation) - compressed(metric, abs(level))
 
-    noise = pooled(Noise(squeeze(baseline.noise), baseline.noise_freedom), noise_of(squeezed))
+    noise = pooled(Noise(squeeze(noise_before.deviation), noise_before.freedom), noise_of(squeezed))
     deviation = max(noise.deviation, squeeze(noise_floor(metric, level)))
     error = deviation * math.sqrt(1 / len(before) + 1 / len(squeezed))
     looks = MOST_RUNS - LEAD_TO_FAIL + 1

@@ -91,7 +91,10 @@ def outline_baseline(before: ScenarioBaseline | None, after: ScenarioBaseline) -
     for figure in sorted(old.keys() | new.keys(), key=lambda figure: figure.label):
         was, now = old.get(figure), new.get(figure)
         status = "" if was and now else "added" if now else "removed"
-        values = (was.typical if was else None, *((now.typical, now.noise) if now else (None,) * 2))
+        values = (
+            was.typical if was else None,
+            *((now.typical, now.noise[0]) if now else (None,) * 2),
+        )
         rows.append(Row("neutral", figure.label, "", [status, figure.label, *map(number, values)]))
     return Table("Baseline", ["", "Figure", "Before", "After", "Noise"], rows)
 
