@@ -42,7 +42,7 @@ def build_service_image(client: docker.DockerClient, service: Service, progress:
             decode=True,
         )
         follow_build(output, _WHAT, progress)
-    return str(client.api.inspect_image(tag)["Id"])
+    return str(client.images.get(tag).id)
 
 
 def has_buildkit() -> bool:
