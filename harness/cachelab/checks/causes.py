@@ -77,7 +77,9 @@ def _never_removed(trail: Trail) -> Finding | None:
     later = first_row(trail.node_events, _IS_DELETE)
     if later and not _may_be_for_another_write(trail, later):
         return None
-    if not _invalidator_moved_on(trail) and (later or read["source"] != "sweep"):
+    same_value = pl.col("version") == read["version"]
+    outlived_the_run = first_row(trail.local_reads, pl.col("source") == "sweep", same_value)
+    if not _invalidator_moved_on(trail) and (later or not outlived_the_run):
         return None
     # Redis reports no delete of a key that it does not hold, so a late fill may have followed one.
     since_ns = lacked["time_ns"] if lacked else trail.due_ns
@@ -96,6 +98,7 @@ def _lag(trail: Trail) -> Finding:
     # A miss that returned the old value shows that the database still lacked the write.
     miss = last_row(
         trail.local_reads,
+        pl.col("region").eq_missing(trail.read["region"]),
         pl.col("tier") == "database",
         pl.col("version") == trail.read["version"],
         pl.col("start_ns") < (min(had["time_ns"], read_ns) if had else read_ns),

@@ -42,8 +42,15 @@ class Trail:
 
     @cached_property
     def local_reads(self) -> pl.DataFrame:
-        """The key's `ok` reads in the region."""
-        return self.rows.filter(IS_READ, IS_OK, pl.col("region").eq_missing(self.read["region"]))
+        """The key's `ok` reads that went through the same cache."""
+        return self.rows.filter(IS_READ, IS_OK, self._shares_the_cache)
+
+    @cached_property
+    def _shares_the_cache(self) -> pl.Expr:
+        manifest = self.evidence.manifest
+        if manifest and manifest.topology.get("cache", {}).get("shared"):
+            return pl.col("region").is_not_null()
+        return pl.col("region").eq_missing(self.read["region"])
 
     @cached_property
     def replica(self) -> tuple[Row | None, Row | None]:
@@ -81,8 +88,7 @@ class Trail:
     @cached_property
     def region_events(self) -> pl.DataFrame:
         """Every key's events on the region's cache nodes."""
-        events = self.evidence.table(CACHE_EVENTS)
-        return events.filter(pl.col("region").eq_missing(self.read["region"]))
+        return self.evidence.table(CACHE_EVENTS).filter(self._shares_the_cache)
 
     @cached_property
     def node(self) -> str | None:
