@@ -1,0 +1,4 @@
+topology: shop.yaml
+workload: light.yaml
+duration: 1s
+settle: 0
