@@ -61,6 +61,8 @@ def create(state: LabState) -> None:
     """Make the service's role and database. It is a superuser until `finish`, for extensions."""
     with postgres.connect(state, state.primary) as cursor:
         cursor.execute("create extension pg_stat_statements")
+        # Names in a user's SQL must mean what they mean to the service, not the audit's schema.
+        cursor.execute(f"alter role current_user set search_path = {SERVICE_USER}, public")
         cursor.execute(
             f"create role {SERVICE_USER} login superuser replication createdb password %s"
             " in role pg_monitor, pg_signal_backend",

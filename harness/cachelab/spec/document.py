@@ -28,6 +28,7 @@ class Document:
     def __init__(self, data: dict[str, Any], origin: str) -> None:
         self.data = data
         self._origins: dict[Location, str] = {(): origin}
+        self._changed: dict[Location, str] = {}
 
     @classmethod
     def read(cls, path: Path) -> "Document":
@@ -58,6 +59,8 @@ class Document:
             section = section[key]
         section[last] = value
         self._origins = {at: was for at, was in self._origins.items() if [*at[: len(keys)]] != keys}
+        # A mistake that spans a section is most likely in the latest change to it.
+        self._changed |= {tuple(keys[:depth]): origin for depth in range(1, len(keys))}
         self._origins[tuple(keys)] = origin
 
     def origin(self, location: Sequence[str | int]) -> str:
@@ -66,7 +69,7 @@ class Document:
         for part in location:
             if (*known, part) in self._origins:  # pydantic adds parts of its own, such as tags
                 known = (*known, part)
-        return self._origins[known]
+        return self._changed.get(tuple(location), self._origins[known])
 
     def error(self, location: Sequence[str | int], cause: str) -> InputError:
         """An error that points at a value."""
