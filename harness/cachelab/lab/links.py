@@ -73,8 +73,16 @@ def streams_hit(state: LabState, link: Link, scope: LinkScope) -> list[Stream]:
 
 
 def desired_proxies(state: LabState) -> dict[str, Proxy]:
-    """Every link, as Toxiproxy should have it."""
-    return {name: desired_proxy(state, link) for name, link in state.plan.links.items()}
+    """Every link, as Toxiproxy should have it, in the order to change them.
+
+    Near standbys come last. When a primary dies, one that was cut off sooner than a far standby
+    could have less of the log, which no real crash brings about.
+    """
+    links = sorted(
+        state.plan.links.values(),
+        key=lambda link: (link.kind == "replication", link.region == state.primary_region),
+    )
+    return {link.name: desired_proxy(state, link) for link in links}
 
 
 def desired_proxy(state: LabState, link: Link) -> Proxy:
