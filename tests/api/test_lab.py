@@ -35,7 +35,7 @@ def test_a_fault_bites_inside_its_block_and_is_healed_after_an_error(shop):
 
 
 def test_faults_under_load_are_judged_by_phase(shop):
-    with shop.load(BRIEF, duration="4s") as run:
+    with shop.load(BRIEF, duration="5s") as run:
         run.wait("600ms")
         with shop.fault("flap", role="cache", mode="refuse", down="2s"):
             run.wait("500ms")
@@ -78,10 +78,10 @@ def test_an_unconfirmed_fault_never_passes_even_if_its_error_is_caught(shop, mon
             assertion()
 
 
-def test_a_block_that_outlasts_its_load_is_inconclusive(shop):
-    with shop.load(BRIEF) as run:
+def test_a_block_or_a_fault_that_outlasts_its_load_is_inconclusive(shop):
+    with shop.fault("latency", role="cache", add="20ms"), shop.load(BRIEF) as run:
         run.wait("1.2s")
-    with pytest.raises(Inconclusive, match="outlasted the load"):
+    with pytest.raises(Inconclusive, match=r"(?s)outlasted the load.*still held"):
         run.assert_passes()
 
 

@@ -48,7 +48,7 @@ def test_long(lab):
 def start_pytest(folder, suite):
     (folder / "test_mine.py").write_text(suite)
     return subprocess.Popen(
-        [sys.executable, "-m", "pytest", "--strict-markers", "-p", "no:locust"],
+        [sys.executable, "-m", "pytest", "--strict-markers"],
         cwd=folder,
         env=os.environ | {"CACHELAB_HOME": str(folder / "home")},
         stdout=subprocess.PIPE,

@@ -25,8 +25,13 @@ def assert_refused(shop, node, **env):
     assert products(shop) == before
 
 
-def test_one_instance_on_a_second_postgres_is_refused(shop):
-    with Lab(SHOP, runtime="process", set={"regions.home.apps": 1}) as other:
+def test_one_instance_on_a_second_postgres_is_refused(shop, tmp_path):
+    unmigrated = {"regions.home.apps": 1, "service.migrate": "true"}
+    with Lab(SHOP, runtime="process", set=unmigrated, out=tmp_path) as other:
+        with pytest.raises(InputError, match="migration made no table"):
+            other.run(BRIEF)
+        with closing(psycopg2.connect(other.database_url)) as connection, connection:
+            connection.cursor().execute("create table products (id text primary key, name text)")
         assert_refused(shop, "home-app-2", OWN_STORE=other.database_url)
         assert products(other) == []
 

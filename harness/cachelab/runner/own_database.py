@@ -15,6 +15,7 @@ from cachelab.traffic.observers.watch import Observers
 
 _READS = 3
 _LATE_COUNT_S = 0.3  # Postgres may count a query when its transaction ends, after the reply
+_SHORTEST_PAUSE_S = 0.1  # a busy machine can silence a health check for less
 _NOT_SEEN = (
     "it answered a read without querying the service's tables in the lab's Postgres, so it may be"
     " using another database (from a .env file?). Nothing was written. Give it ${db.write.url} and"
@@ -65,6 +66,6 @@ def _causes_queries(read: Callable[[], None], observers: Observers) -> bool:
         after = counts()
         with_each.append(after - before)
         before = after
-    time.sleep(time.monotonic() - began_s)
+    time.sleep(max(time.monotonic() - began_s, _SHORTEST_PAUSE_S))
     unprompted = counts() - before
     return any(all(unprompted[query] < seen[query] for seen in with_each) for query in with_each[0])

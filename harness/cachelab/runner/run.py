@@ -145,7 +145,14 @@ class _Run:
 
     def _tables(self) -> list[str]:
         existing = database.service_tables(self._lab.state)
-        named = self._experiment.topology.service.tables
+        service = self._experiment.topology.service
+        named = service.tables
+        if not existing and service.migrate:
+            raise InputError(
+                "The migration made no table in the lab's Postgres, so it may have run on another"
+                " database (from a .env file?). No request was sent. Give the service"
+                " ${db.write.url} in `env`"
+            )
         if unknown := [table for table in named if table.rpartition(".")[2] not in existing]:
             has = ", ".join(existing) or "none"
             raise InputError(f"service.tables names {unknown[0]!r}, but the tables are: {has}")

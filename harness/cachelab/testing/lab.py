@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
@@ -118,7 +118,7 @@ class Lab:
         """The block begins with the load. Leaving it waits for the load's end, and judges."""
         self._refuse_during_load("start another")
         servers, experiment = self._servers, self._experiment(scenario, options)
-        original, run = servers.state.topology, Run(default_out(experiment.name, self._out))
+        original, run = servers.state.topology, Run(self._claim_folder(experiment.name))
         try:
             lifecycle.retune(servers, experiment.topology)
             with running(servers, experiment, run.path, self._console) as underway:
@@ -164,6 +164,15 @@ class Lab:
     def _refresh(self) -> None:
         topology = load_topology(self._topology_path, parse_settings(self._options.sets))
         self._require_session().fresh_lab(topology).progress("")
+
+    def _claim_folder(self, name: str) -> Path:
+        """Parallel test workers may think of the same name in the same second."""
+        self._out.mkdir(parents=True, exist_ok=True)
+        while True:
+            folder = default_out(name, self._out)
+            with suppress(FileExistsError):
+                folder.mkdir()
+                return folder
 
     def _refuse_during_load(self, what: str) -> None:
         if self._underway:

@@ -85,10 +85,10 @@ def lab(request: pytest.FixtureRequest, _cachelab_bench: _Bench) -> Iterator["La
     for marker in reversed([*request.node.iter_markers("cachelab")]):
         if marker.args or marker.kwargs.keys() - _MARKER_ARGUMENTS:
             raise pytest.UsageError("The cachelab marker takes only topology=, runtime= and set=")
-        if "topology" in marker.kwargs:
+        if marker.kwargs.get("topology"):
             topology, folder = str(marker.kwargs["topology"]), config.rootpath
-        runtime = marker.kwargs.get("runtime", runtime)
-        settings |= marker.kwargs.get("set", {})
+        runtime = marker.kwargs.get("runtime") or runtime
+        settings |= marker.kwargs.get("set") or {}
     if topology and (folder / topology).is_file():
         topology = str(folder / topology)
     lab = _cachelab_bench.lab(topology or "two-region", runtime or None, settings)
