@@ -10,7 +10,7 @@ from cachelab.spec.invariant import Invariant
 from tests.gate.trials import manifest
 
 MS = 1_000_000
-HOSTILE = "</script><img src=x onerror=alert(1)><!--<script>[red]{{7*7}}"
+HOSTILE = "</script><img src=x onerror=console.log(1)><!--<script>[red]{{7*7}}"
 
 
 def operation(op, key, value, start_ms, region, source):

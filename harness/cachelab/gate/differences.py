@@ -30,20 +30,13 @@ def differences(pairs: Sequence[tuple[Report, Report]]) -> list[Difference]:
 
 
 def _difference(figure: Figure, pairs: list[tuple[Bounds, Bounds]], tail: float) -> Difference:
-    fall = _most([(after, before) for before, after in pairs], tail)
+    before, after = zip(*pairs, strict=True)
+    rises = [second.lower - first.lower for first, second in pairs]
+    margin = student_quantile(tail, len(rises) - 1) * stdev(rises) / math.sqrt(len(rises))
     return Difference(
         figure=figure,
-        before=fmean(before.lower for before, _ in pairs),
-        after=fmean(after.lower for _, after in pairs),
-        low=None if fall is None else -fall,
-        high=_most(pairs, tail),
+        before=fmean(run.lower for run in before),
+        after=fmean(run.lower for run in after),
+        low=None if any(run.upper is None for run in before) else fmean(rises) - margin,
+        high=None if any(run.upper is None for run in after) else fmean(rises) + margin,
     )
-
-
-def _most(pairs: list[tuple[Bounds, Bounds]], tail: float) -> float | None:
-    """The most by which the second of each pair can exceed the first on average."""
-    rises = [second.upper - first.lower for first, second in pairs if second.upper is not None]
-    if len(rises) < len(pairs):
-        return None
-    error = stdev(rises) / math.sqrt(len(rises))
-    return fmean(rises) + student_quantile(tail, len(rises) - 1) * error

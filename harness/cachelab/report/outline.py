@@ -216,5 +216,5 @@ def _difference_table(differences: list[Difference]) -> Table:
         "Differences",
         ["", "Figure", "Before", "After", "Change", "Interval"],
         [_difference_row(each) for each in differences],
-        f"Means over pairs of runs. The intervals hold together with {CONFIDENCE:.0%} confidence.",
+        f"Means of proven values. The intervals hold together with {CONFIDENCE:.0%} confidence.",
     )
