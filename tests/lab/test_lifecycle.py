@@ -11,7 +11,8 @@ import redis
 
 from cachelab.errors import InputError, LabError
 from cachelab.lab import lifecycle
-from cachelab.lab.runtimes import process_tree
+from cachelab.lab.runtimes import docker_image, process_tree
+from cachelab.lab.runtimes.docker import LAB_LABEL
 from cachelab.lab.state import ProcessIdentity
 from cachelab.lab.store import Store, lab_names
 from cachelab.lab.waiting import in_parallel
@@ -134,3 +135,20 @@ def test_down_reaches_the_orphans_of_a_node_that_died():
         shell.wait()
     assert not process_tree.liveness(orphan)
     assert leftovers(state) == []
+
+
+def test_a_topology_may_name_an_image_and_nothing_is_built_twice(docker_engine):
+    built = docker_image.build_lab_image(docker_engine, print)
+    docker_engine.api.tag(built, "cachelab-test", "own-cache")
+    steps = []
+    lab = lifecycle.up(
+        None, topology(IDLE, "images.cache=cachelab-test:own-cache"), "docker", steps.append
+    )
+    try:
+        containers = docker_engine.api.containers(filters={"label": f"{LAB_LABEL}={lab.state.id}"})
+        own = [it["Labels"]["cachelab.node"] for it in containers if it["Image"] != built]
+    finally:
+        lifecycle.down(lab)
+        docker_engine.api.remove_image("cachelab-test:own-cache")
+    assert own == ["virginia-cache-1"]
+    assert not [step for step in steps if step.startswith(("Building", "Pulling"))]

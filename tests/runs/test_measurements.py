@@ -151,11 +151,14 @@ def test_lost_writes_are_those_that_only_the_old_primary_committed(lab, tmp_path
         lambda step: step(), [lambda: load(lab, tmp_path, sets=sets, duration="4s"), split]
     )
     stranded = commits("virginia-db-1") - commits("frankfurt-db-1")
-    lost = folder.scan(HISTORY).filter(pl.col("lost_ns").is_not_null(), outcome="ok").collect()
+    lost = folder.scan(HISTORY).filter(pl.col("lost_ns").is_not_null()).collect()
+    acknowledged, timed_out = lost.filter(outcome="ok"), lost.filter(outcome="unknown")
     assert len(stranded) > 50
-    assert set(lost.drop_nulls("value")["value"]) == {url for _, _, url in stranded if url}
+    # A reply that the partition held up leaves its write unknown, whether or not it committed.
+    stranded_values = {url for _, _, url in stranded if url} - set(timed_out["value"])
+    assert set(acknowledged["value"].drop_nulls()) == stranded_values
     # A delete of a key that is already absent is acknowledged, and lost, with no commit.
     deleted = set(lost.filter(pl.col("value").is_null())["key"])
     assert {code for _, code, url in stranded if not url} <= deleted
-    assert report.metrics["lost_writes"] == lost.height
+    assert report.metrics["lost_writes"] == acknowledged.height
     assert report.metrics["phantom_reads"] == 0

@@ -2,6 +2,7 @@
 
 import time
 
+from cachelab.errors import LabError
 from cachelab.faults import postgres_roles, targets
 from cachelab.faults.election import Election
 from cachelab.faults.healing import await_nodes
@@ -56,8 +57,7 @@ def rolling_restart(strike: Strike, fault: faults.RollingRestart) -> None:
         if planned.role == "cache" and strike.state.topology.cache.layout == "cluster":
             _await_cluster(strike, planned.region)
         if node != nodes[-1] and strike.ending.wait(fault.gap.total_seconds()):
-            strike.note(f"the load ended after {nodes.index(node) + 1} of {len(nodes)} nodes")
-            break
+            raise LabError(f"the load ended after {nodes.index(node) + 1} of {len(nodes)} nodes")
 
 
 def lose_region(strike: Strike, fault: faults.LoseRegion) -> None:

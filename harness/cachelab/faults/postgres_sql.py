@@ -27,11 +27,11 @@ def run_sql(strike: Strike, fault: faults.Sql) -> None:
     if state.primary not in state.responsive:
         raise LabError("the Postgres primary is down")
     strike.begin(f"SQL: {' '.join(fault.sql.split())[:_QUOTED_CHARACTERS]}", nodes=[state.primary])
-    api = state.topology.service
+    api, run_path = state.topology.service, strike.lab.store.current_run()
     try:
         with postgres.connect(state, state.primary, postgres.SERVICE_DATABASE) as cursor:
             cursor.execute("begin")
-            keys = _hold_writers(cursor, state.run_path, state.runs - 1) if state.run_path else []
+            keys = _hold_writers(cursor, run_path, state.runs - 1) if run_path else []
             start_ns = time.monotonic_ns()
             before = read_truth(cursor, api, keys)
             cursor.execute(fault.sql)
@@ -41,8 +41,8 @@ def run_sql(strike: Strike, fault: faults.Sql) -> None:
     except psycopg2.Error as error:
         raise LabError(f"the SQL failed: {str(error).strip()}") from None
     changed = {key: value for key, value in after.items() if value != before[key]}
-    if state.run_path:
-        recorder = Recorder(state.run_path, HISTORY)
+    if run_path:
+        recorder = Recorder(run_path, HISTORY)
         shared = {"op": "write", "start_ns": start_ns, "end_ns": end_ns, "outcome": "ok"}
         shared |= {"region": state.primary_region, "source": "setup"}
         for key, value in changed.items():

@@ -96,7 +96,7 @@ class LabState(BaseModel):
     runs: int = 0
     """Loads since the data was last reset. Each uses keys of its own."""
     run_path: Path | None = None
-    """The folder of the run in progress."""
+    """The folder of the latest run that has not ended."""
     log_marks: dict[str, int] = {}
     """How much of each node's log earlier runs have saved."""
 

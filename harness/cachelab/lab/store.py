@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -96,6 +96,12 @@ class Store:
         busy = f"Another command is using lab {self.name!r}: wait for it, or use another --lab"
         with _holding(self._use_lock, 0, busy):
             yield
+
+    def current_run(self) -> Path | None:
+        """The folder of the run in progress. One whose command was killed no longer is."""
+        with suppress(Timeout), FileLock(self._use_lock.lock_file, timeout=0):
+            return None
+        return self.read().run_path
 
     def delete(self) -> None:
         """Forget the lab."""
