@@ -1,13 +1,13 @@
 description: A write to the primary must invalidate what was read from the replica.
 topology: topology.yaml
 set:
-  workload.rate: 40
-  workload.keys: 10
-  # Only the probes write. Any write invalidates the whole table, so only the last one can leave
-  # an old row behind, and a probe reads its key straight after writing it.
-  workload.mix: {read: 1}
-  workload.probes: {rate: 1, max_polls_per_s: 40, grace: 2s}
-duration: 3s
+  workload.rate: 30
+  workload.keys: 1  # any write invalidates the whole table, so more keys would add nothing
+  workload.mix: {read: 19, update: 1}
+  # Only ohio reads from the replica. A read in virginia would refill the cache from the primary.
+  workload.regions: {ohio: 1}
+  workload.probes.rate: 0
+duration: 4s
 settle: 2s  # longer than the service waits to invalidate again
 faults:
   - {do: replica-lag, region: ohio, delay: 500ms}

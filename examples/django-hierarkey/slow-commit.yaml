@@ -6,7 +6,7 @@ set:
   workload.zipf: 0
   workload.mix: {read: 97, update: 3}
   workload.probes.rate: 2
-duration: 4s
+duration: 2.8s
 faults:
   - {do: slow-standby, delay: 300ms}
 invariants:

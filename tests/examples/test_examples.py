@@ -1,7 +1,9 @@
 """Each example fails with its bug and passes with its fix, under the same load and faults."""
 
 import json
+import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -27,7 +29,9 @@ def broken_invariants(scenario, out, *options, exits):
 
 
 def install(example):
-    subprocess.run([EXAMPLES / "install.sh", EXAMPLES / example], check=True)
+    with_uv = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+    command = [EXAMPLES / "install.sh", EXAMPLES / example]
+    subprocess.run(command, env=os.environ | {"PATH": with_uv}, check=True)
 
 
 @pytest.mark.parametrize("scenario", BREAKS)
