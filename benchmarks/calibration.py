@@ -42,7 +42,8 @@ def main() -> int:
         )
         misses += not holds
         print(
-            f"+{rise_ms} ms: frankfurt {far_ms:+.1f}, virginia {near_ms:+.1f}  {'ok' if holds else 'MISSED'}"
+            f"+{rise_ms} ms: frankfurt {far_ms:+.1f}, virginia {near_ms:+.1f}",
+            "ok" if holds else "MISSED",
         )
     return int(bool(misses))
 

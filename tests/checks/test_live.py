@@ -5,6 +5,8 @@ from cachelab.history.folder import RunFolder
 from cachelab.history.recorder import Recorder
 from cachelab.history.schema import DATABASE_SAMPLES, HISTORY, UNFINISHED_READS
 from cachelab.history.tail import Tail
+from cachelab.traffic.call import Call
+from cachelab.traffic.journal import Journal
 from tests.checks.runs import frame, read, samples, write
 
 
@@ -44,3 +46,9 @@ def test_recent_figures_forget_old_load_but_not_a_probe_that_is_still_stale():
     assert figures.db_reads_per_s == {"east-db": pytest.approx(100)}
     assert figures.staleness_ms == {"west": 7_500}
     assert recent_figures(history.clear(), frame(DATABASE_SAMPLES, [])).rate_per_s is None
+
+
+def test_a_tail_leaves_out_writes_that_are_only_announced(tmp_path):
+    Journal(tmp_path, 0).announce([Call("write", "k", "load", "v")], "east", "app")
+    assert RunFolder(tmp_path).scan(HISTORY).collect().height == 1
+    assert Tail(RunFolder(tmp_path), HISTORY).read_new().is_empty()

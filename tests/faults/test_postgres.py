@@ -125,7 +125,7 @@ def test_a_capacity_cap_queues_queries_on_standbys_too(lab, key):
         started_s = time.monotonic()
         in_parallel(read, range(8))
         assert time.monotonic() - started_s >= 0.4
-    policies = "select relrowsecurity, (select count(*) from pg_policy) from pg_class where relname = 'links'"
+    policies = "select bool_or(relrowsecurity), (select count(*) from pg_policy) from pg_class"
     assert ask(lab, lab.state.primary, policies) == [(False, 0)]
 
 

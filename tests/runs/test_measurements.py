@@ -104,7 +104,8 @@ def test_a_frozen_app_shows_in_latency_and_not_in_the_offered_load(lab, tmp_path
 
 
 def test_rows_that_sql_changes_are_recorded_as_writes(lab, tmp_path):
-    sql = "update links set url = 'moved' where code like 'k%-1_'; delete from links where code like 'k%-2_'"
+    sql = "update links set url = 'moved' where code like 'k%-1_';"
+    sql += "delete from links where code like 'k%-2_'"
     report = load(lab, tmp_path, "sql", ["workload.mix.insert=5"], "2s", sql=sql, at="1s")
     assert report.verdict == "pass", report.doubts
     assert report.faults[0].events[0].text == "20 keys changed"

@@ -119,7 +119,8 @@ def test_a_users_own_folder_hides_a_shipped_name(tmp_path, monkeypatch):
 
 
 def test_options_win_over_the_control_which_wins_over_the_scenario(tmp_path):
-    text = "set: {wan.latency: 1s, cache.ttl: 1s}\ncontrol: {set: {wan.latency: 2s, cache.ttl: 2s}, breaks: reads}"
+    text = "set: {wan.latency: 1s, cache.ttl: 1s}\n"
+    text += "control: {set: {wan.latency: 2s, cache.ttl: 2s}, breaks: reads}"
     loaded = load(tmp_path, text, control=True, sets=("cache.ttl=3s",)).topology
     assert (loaded.wan.latency.seconds, loaded.cache.ttl.seconds) == (2, 3)
 

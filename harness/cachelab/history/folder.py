@@ -1,6 +1,7 @@
 """The run folder: `run.json`, a Parquet file per table, and the nodes' logs."""
 
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import orjson
@@ -52,7 +53,8 @@ class RunFolder:
         schema = polars_schema(table)
         chunks = [pl.DataFrame(schema=schema)]
         for file in sorted((self.path / CHUNKS_FOLDER).glob(f"{table.name}.*.jsonl")):
-            with file.open("rb") as lines:
+            # During a run, a chunk of writes in flight can go at any moment.
+            with suppress(FileNotFoundError), file.open("rb") as lines:
                 # A kill can cut the last line short.
                 whole = (line for line in lines if line.endswith(b"\n"))
                 chunks.extend(pl.DataFrame(orjson.loads(line), schema=schema) for line in whole)

@@ -6,7 +6,7 @@ import orjson
 import polars as pl
 
 from cachelab.history.folder import RunFolder, polars_schema
-from cachelab.history.recorder import CHUNKS_FOLDER
+from cachelab.history.recorder import CHUNKS_FOLDER, IN_FLIGHT
 from cachelab.history.schema import Table
 
 
@@ -23,6 +23,8 @@ class Tail:
         schema = polars_schema(self._table)
         chunks = [pl.DataFrame(schema=schema)]
         for path in self._folder.glob(f"{self._table.name}.*.jsonl"):
+            if IN_FLIGHT in path.name:
+                continue
             offset = self._offsets.get(path, 0)
             try:
                 with path.open("rb") as file:

@@ -8,7 +8,7 @@ from pathlib import Path
 import orjson
 
 from cachelab.history.atomic import write_atomically
-from cachelab.history.recorder import CHUNKS_FOLDER, Recorder
+from cachelab.history.recorder import CHUNKS_FOLDER, IN_FLIGHT, Recorder
 from cachelab.history.schema import HISTORY
 from cachelab.traffic.call import Call
 
@@ -27,7 +27,7 @@ class Journal:
         self._rows = self._recorder.rows
         self._requests = itertools.count(writer_index << 40)
         self._in_flight: dict[int, bytes] = {}
-        name = f"{HISTORY.name}.in-flight-{uuid.uuid4().hex}.jsonl"
+        name = f"{HISTORY.name}.{IN_FLIGHT}-{uuid.uuid4().hex}.jsonl"
         self._in_flight_path = run_path / CHUNKS_FOLDER / name
         self._in_flight_path.parent.mkdir(exist_ok=True)
         self._in_flight_is_stale = False

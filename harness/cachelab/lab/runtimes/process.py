@@ -13,6 +13,7 @@ from pathlib import Path
 from cachelab.errors import LabError
 from cachelab.lab.runtimes import process_tree, programs
 from cachelab.lab.runtimes.base import AFTER_KILL_SCRIPT, Launch, Liveness
+from cachelab.lab.state import ProcessIdentity
 from cachelab.lab.store import Store
 from cachelab.lab.waiting import in_parallel, wait_for
 
@@ -63,29 +64,21 @@ class ProcessRuntime:
             self.kill([launch.name])
 
     def kill(self, nodes: Collection[str]) -> None:
-        state = self._store.read()
-        doomed = {
-            node: process_tree.freeze(state.processes[node], self._marker(node))
-            for node in nodes
-            if node in state.processes
-        }
-        everyone = [process for processes in doomed.values() for process in processes]
-        process_tree.send(everyone, signal.SIGKILL)
-        wait_for(lambda: not any(map(process_tree.liveness, everyone)), "nodes to die", 30)
-        for node, processes in doomed.items():
+        were_alive = self.alive().keys() & nodes
+        doomed = process_tree.freeze(self._identities(nodes))
+        process_tree.send(doomed, signal.SIGKILL)
+        wait_for(lambda: not any(map(process_tree.liveness, doomed)), "nodes to die", 30)
+        for node in nodes:
             if child := self._children.pop(node, None):
                 child.wait()
-            if processes and (self._folder(node) / AFTER_KILL_SCRIPT).exists():
+            if node in were_alive and (self._folder(node) / AFTER_KILL_SCRIPT).exists():
                 self._after_kill(node)
 
     def pause(self, nodes: Collection[str]) -> None:
-        for node in nodes:
-            process_tree.freeze(self._store.read().processes[node], self._marker(node))
+        process_tree.freeze(self._identities(nodes))
 
     def resume(self, nodes: Collection[str]) -> None:
-        for node in nodes:
-            family = process_tree.family(self._store.read().processes[node], self._marker(node))
-            process_tree.send(family, signal.SIGCONT)
+        process_tree.send(process_tree.families(self._identities(nodes)), signal.SIGCONT)
 
     def alive(self) -> dict[str, Liveness]:
         leaders = {node: process_tree.find(it) for node, it in self._store.read().processes.items()}
@@ -133,6 +126,10 @@ class ProcessRuntime:
         owner = folder.stat().st_uid if os.geteuid() == 0 else None
         script = ["sh", AFTER_KILL_SCRIPT]
         subprocess.run(script, cwd=folder, user=owner, capture_output=True, check=False)
+
+    def _identities(self, nodes: Collection[str]) -> dict[str, ProcessIdentity]:
+        known = self._store.read().processes
+        return {self._marker(node): known[node] for node in nodes if node in known}
 
     def _marker(self, node: str) -> str:
         return f"{self._store.read().id}/{node}"

@@ -2,7 +2,8 @@
 
 import os
 import signal
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 import psutil
@@ -38,33 +39,38 @@ def liveness(process: psutil.Process) -> Liveness | None:
     return None
 
 
-def family(identity: ProcessIdentity, marker: str) -> list[psutil.Process]:
-    """A node's first process, its descendants, and orphans left in its session.
+def families(nodes: Mapping[str, ProcessIdentity]) -> list[psutil.Process]:
+    """For nodes by marker: each first process, its descendants, and orphans in its session.
 
     A signal to the process group would miss Postgres's backends, which call setsid().
     """
-    leader = find(identity)
-    members = [leader] if leader else []
-    for pid in psutil.pids():
+    members = [leader for identity in nodes.values() if (leader := find(identity))]
+    leaders = {leader.pid for leader in members}
+    sessions = {identity.pid: marker for marker, identity in nodes.items()}
+    children = defaultdict(list)
+    for pid in set(psutil.pids()) - leaders if nodes else ():
         with suppress(psutil.Error, OSError):
-            if pid != identity.pid and os.getsid(pid) == identity.pid:
-                process = psutil.Process(pid)
-                # Without its leader the session's id may be a reused one.
-                if leader or process.environ().get(MARKER_VARIABLE) == marker:
-                    members.append(process)
-    for member in members[:]:
-        with suppress(psutil.Error):
-            members.extend(member.children(recursive=True))
-    return list(dict.fromkeys(members))
+            process, session = psutil.Process(pid), os.getsid(pid)
+            # Without its leader the session's id may be a reused one.
+            if session in leaders or (
+                session in sessions and process.environ().get(MARKER_VARIABLE) == sessions[session]
+            ):
+                members.append(process)
+            else:
+                children[process.ppid()].append(process)
+    for member in members:  # grows as it goes
+        members.extend(children.pop(member.pid, ()))
+    return members
 
 
-def freeze(identity: ProcessIdentity, marker: str) -> list[psutil.Process]:
-    """Stop a whole node, including what it forks meanwhile. Returns its processes."""
-    frozen = [leader] if (leader := find(identity)) else []
-    send(frozen, signal.SIGSTOP)
-    while new := [process for process in family(identity, marker) if process not in frozen]:
+def freeze(nodes: Mapping[str, ProcessIdentity]) -> set[psutil.Process]:
+    """Stop whole nodes, including what they fork meanwhile. Returns their processes."""
+    new = [leader for identity in nodes.values() if (leader := find(identity))]
+    send(new, signal.SIGSTOP)
+    frozen = set(new)
+    while new := [process for process in families(nodes) if process not in frozen]:
         send(new, signal.SIGSTOP)
-        frozen.extend(new)
+        frozen.update(new)
     return frozen
 
 
