@@ -7,9 +7,10 @@ PYTHON ?= python3
 demo: servers
 	$(BIN)/cachelab run kill-primary
 
-## Lint, check types, and run every test.
+## Lint, check types, and run every test. Most of them wait on servers, so they run side by side.
 test: servers lint
-	$(BIN)/pytest
+	$(BIN)/pytest -m "not alone" --numprocesses 3 --dist loadgroup
+	$(BIN)/pytest -m alone
 
 ## The tests that need no servers.
 quick: setup

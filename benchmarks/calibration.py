@@ -41,10 +41,8 @@ def main() -> int:
             and abs(near_ms) <= SLACK_MS
         )
         misses += not holds
-        print(
-            f"+{rise_ms} ms: frankfurt {far_ms:+.1f}, virginia {near_ms:+.1f}",
-            "ok" if holds else "MISSED",
-        )
+        outcome = "ok" if holds else "MISSED"
+        print(f"+{rise_ms} ms: frankfurt {far_ms:+.1f}, virginia {near_ms:+.1f}  {outcome}")
     return int(bool(misses))
 
 

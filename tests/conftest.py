@@ -34,3 +34,12 @@ def runtime(request):
     if request.param == "docker":
         request.getfixturevalue("docker_engine")
     return request.param
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share servers go to one worker: a file's do, and all the fault tests."""
+    for item in items:
+        folder = item.path.parent.name
+        group = folder if folder in ("faults", "reference") else f"{folder}.{item.path.stem}"
+        item.add_marker(pytest.mark.xdist_group(group))

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-pytestmark = pytest.mark.servers
+pytestmark = [pytest.mark.servers, pytest.mark.alone]
 
 CACHELAB = Path(sys.executable).with_name("cachelab")
 STEADY = ["steady", "--runtime", "process", "--duration", "3s"]

@@ -7,7 +7,7 @@ import pytest
 from cachelab.lab.store import Store
 from tests.labs import cachelab, leftovers
 
-pytestmark = pytest.mark.servers
+pytestmark = [pytest.mark.servers, pytest.mark.alone]
 
 LAB = ("--lab", "scenarios")
 

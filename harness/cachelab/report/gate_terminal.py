@@ -63,7 +63,9 @@ def print_baseline(
 def print_outline(outline: Outline, console: Console) -> None:
     """The tables, then the verdict, which is thus what stays on the screen."""
     for table in outline.tables:
-        _print_table(table, console)
+        # What a failure left unsettled would only bury the failure.
+        if judged := [row for row in table.rows if row.standing != "skipped"]:
+            _print_table(table._replace(rows=judged), console)
     _print_lines(outline.notes, console, "dim")
     console.print()
     verdict = f"{outline.verdict.upper()} {outline.name}"

@@ -10,7 +10,7 @@ from typing import Any
 import docker
 import requests
 from docker.errors import APIError, DockerException, NotFound
-from docker.types import IPAMConfig, IPAMPool, NetworkingConfig
+from docker.types import IPAMConfig, IPAMPool
 
 from cachelab.errors import LabError
 from cachelab.lab.nodes.service import SERVICE_IMAGE
@@ -174,7 +174,9 @@ class DockerRuntime:
 
     def _create(self, launch: Launch, digest: str) -> None:
         api, state = self._client.api, self._store.read()
-        endpoint = api.create_endpoint_config(ipv4_address=state.hosts[launch.name])
+        network: Any = {
+            self._prefix: api.create_endpoint_config(ipv4_address=state.hosts[launch.name])
+        }
         published: dict[int | str, Any] = {
             inside: (LOOPBACK, outside) for inside, outside in launch.ports.items()
         }
@@ -189,7 +191,7 @@ class DockerRuntime:
             ports=list(launch.ports),
             labels={**self._labels, _NODE_LABEL: launch.name, _LAUNCH_LABEL: digest},
             host_config=api.create_host_config(network_mode=self._prefix, port_bindings=published),
-            networking_config=NetworkingConfig({self._prefix: endpoint}),
+            networking_config=api.create_networking_config(network),
             use_config_proxy=False,
         )
 
