@@ -48,6 +48,7 @@ def test_the_bug_and_the_fix_differ_only_in_the_service(scenario):
 
 
 @pytest.mark.servers
+@pytest.mark.alone
 @pytest.mark.parametrize("scenario", BREAKS)
 def test_it_fails_and_then_passes(scenario, tmp_path, request):
     example = Path(scenario).parent
@@ -60,6 +61,7 @@ def test_it_fails_and_then_passes(scenario, tmp_path, request):
 
 
 @pytest.mark.servers
+@pytest.mark.alone
 def test_invalidating_a_lagging_replica_once_is_not_enough(tmp_path):
     install("django-cachalot")
     once = "--set=service.env.INVALIDATE_REPLICA=once"

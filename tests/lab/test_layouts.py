@@ -1,7 +1,9 @@
 """Each cache layout, through stock clients that know only the service's placeholders."""
 
 import time
+from contextlib import closing
 
+import psycopg2
 import pymemcache
 import pytest
 import redis
@@ -36,6 +38,15 @@ def ping_s(client):
     started_s = time.monotonic()
     client.ping()
     return time.monotonic() - started_s
+
+
+def test_the_first_region_can_read_from_its_standby():
+    with running_lab("process", IDLE, "regions.virginia={databases: 2, reads_from: 2}") as lab:
+        for use, is_standby in (("write", False), ("read", True)):
+            with closing(psycopg2.connect(placeholders(lab)[f"db.{use}.url"])) as connection:
+                cursor = connection.cursor()
+                cursor.execute("select pg_is_in_recovery()")
+                assert cursor.fetchall() == [(is_standby,)]
 
 
 def test_another_regions_cache_is_across_the_wan():

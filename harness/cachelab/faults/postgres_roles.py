@@ -16,10 +16,10 @@ from cachelab.spec.suggest import suggestion
 def check(plan: Plan, to: str | None, across_regions: bool) -> None:
     """Refuse a failover that this topology has no standby for."""
     names = [node.name for node in plan.having("db")]
-    if len(plan.first_databases if across_regions else names) < 2:
+    if len(plan.readers if across_regions else names) < 2:
         where = " in another region" if across_regions else ""
         raise InputError(f"a failover needs a Postgres standby{where}")
-    if to and to not in (valid := [*names, *plan.first_databases]):
+    if to and to not in (valid := [*names, *plan.readers]):
         raise InputError(f"there is no Postgres server or region {to!r}. {suggestion(to, valid)}")
 
 

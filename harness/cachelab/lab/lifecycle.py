@@ -113,7 +113,7 @@ def _blank_state(name: str, topology: Topology, runtime: str) -> LabState:
         primary=primary,
         upstreams=dict.fromkeys(standbys, primary),
         writers=dict.fromkeys(topology.regions, primary),
-        readers=plan.first_databases,
+        readers=plan.readers,
         cache_primaries={it: plan.having("cache", region=it)[0].name for it in plan.cache_regions},
     )
 
@@ -180,8 +180,7 @@ def _enrol(lab: Lab, nodes: Iterable[Node]) -> None:
 
 def _restore_database_roles(lab: Lab) -> None:
     state = lab.state
-    planned = state.plan.first_databases
-    first = planned[state.topology.home_region]
+    first = state.plan.having("db")[0].name
     if state.primary != first:
         health.wait_for_replicas(lab)
         with lab.store.change() as changed:
@@ -190,7 +189,7 @@ def _restore_database_roles(lab: Lab) -> None:
         _enrol(lab, [state.plan.nodes[state.primary]])
         health.wait_until_whole(lab)
     with lab.store.change() as changed:
-        changed.readers = planned
+        changed.readers = state.plan.readers
 
 
 def _empty_caches(lab: Lab) -> None:

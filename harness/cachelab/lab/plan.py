@@ -52,6 +52,10 @@ class Plan:
     def __init__(self, topology: Topology) -> None:
         self.cache = topology.cache
         self.cache_regions = list(topology.regions)[: 1 if topology.cache.shared else None]
+        self.readers = {
+            name: f"{name}-db-{region.reads_from}" for name, region in topology.regions.items()
+        }
+        """Where each region's reads go until a failover."""
         nodes = [Node(TOXIPROXY, TOXIPROXY, "")]
         for region in topology.regions:
             nodes.extend(_region_nodes(topology, region, region in self.cache_regions))
@@ -66,11 +70,6 @@ class Plan:
     def services(self) -> list[Node]:
         """Apps and workers."""
         return [node for node in self.nodes.values() if node.is_service]
-
-    @property
-    def first_databases(self) -> dict[str, str]:
-        """Where each region's reads go until a failover."""
-        return {node.region: node.name for node in self.having("db") if node.name.endswith("-1")}
 
     @property
     def endpoints(self) -> list[str]:

@@ -24,6 +24,14 @@ class Region(Model):
     """Postgres servers. The first one of the first region is the primary; the rest follow it."""
     apps: int = Field(1, ge=1, le=16)
     """Instances of the service."""
+    reads_from: int = Field(1, ge=1)
+    """Which of its Postgres servers the region reads. In the first region, 2 is a standby."""
+
+    @model_validator(mode="after")
+    def _has_that_server(self) -> Self:
+        if self.reads_from > self.databases:
+            raise ValueError(f"`reads_from: {self.reads_from}` needs as many `databases`")
+        return self
 
 
 class Wan(Model):

@@ -84,7 +84,10 @@ class Preflight:
             raise InputError(
                 f"`{call.action}` does not fit the service ({call.error}){gateway.quote(call)}"
             )
-        raise LabError(f"the service does not answer `{call.action}`{gateway.quote(call)}")
+        raise LabError(
+            f"the service does not answer `{call.action}` (if it is only slow, raise the"
+            f" workload's `timeout`){gateway.quote(call)}"
+        )
 
     def _create(self, gateway: Gateway) -> tuple[str, str | None]:
         key = next(self._keys)
