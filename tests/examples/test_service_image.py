@@ -52,9 +52,16 @@ def build(builder, docker_engine, source):
 
 @pytest.fixture
 def output(docker_engine):
-    return lambda image, command: docker_engine.containers.run(
-        image, command, remove=True, network_mode="none"
-    ).decode()
+    def output(image, command):
+        # Read after the end: following the log of a container that exits at once can miss it all.
+        container = docker_engine.containers.run(image, command, detach=True, network_mode="none")
+        try:
+            assert container.wait()["StatusCode"] == 0
+            return container.logs().decode()
+        finally:
+            container.remove()
+
+    return output
 
 
 def test_an_edit_gives_a_new_image_and_leaves_the_old_one(build, source, output):

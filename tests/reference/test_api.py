@@ -117,8 +117,12 @@ def test_more_writes_than_connections_all_arrive(region):
     blocked = "select count(*) from pg_locks where not granted"
     with ThreadPoolExecutor(count) as threads, closing(psycopg2.connect(region.database.url)) as db:
         db.cursor().execute("lock links")
-        writes = [threads.submit(region.put, f"w{number}", str(number)) for number in range(count)]
-        until(lambda: region.database.sql(blocked) == [(WRITE_CONNECTIONS,)])
+        writes = []
+        for number in range(count):
+            writes.append(threads.submit(region.put, f"w{number}", str(number)))
+            # One at a time, or writes that arrive together would share a connection.
+            if number < WRITE_CONNECTIONS:
+                until(lambda: region.database.sql(blocked) == [(len(writes),)])
         db.rollback()
         for write in writes:
             write.result()

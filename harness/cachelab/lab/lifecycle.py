@@ -17,9 +17,9 @@ from cachelab.lab.failover import fail_over
 from cachelab.lab.lab import Lab
 from cachelab.lab.nodes import service
 from cachelab.lab.nodes.engine import engine_of
-from cachelab.lab.plan import CACHE_ROLES, MIGRATION, TOXIPROXY, Node, Plan
+from cachelab.lab.plan import CACHE_ROLES, MIGRATION, TOXIPROXY, Plan
 from cachelab.lab.ports import free_ports
-from cachelab.lab.reconcile import reconcile
+from cachelab.lab.reconcile import enrol, reconcile
 from cachelab.lab.state import LabState
 from cachelab.lab.store import DEFAULT_LAB, Store, creating_a_lab, lab_names
 from cachelab.lab.waiting import in_parallel
@@ -129,8 +129,8 @@ def _build(lab: Lab) -> None:
     lab.runtime.prepare()
     lab.progress("Starting Postgres, the caches and Toxiproxy")
     state = lab.state
-    stores = state.plan.having(TOXIPROXY, *CACHE_ROLES, "sentinel")
-    _enrol(lab, [state.plan.nodes[state.primary], *(node for node in stores if not node.spare)])
+    stores = state.plan.having(TOXIPROXY, *CACHE_ROLES)
+    enrol(lab, [state.plan.nodes[state.primary], *(node for node in stores if not node.spare)])
 
     def form_cache(region: str) -> None:
         health.wait_until_ready(lab, [node.name for node in lab.state.cache_members(region)])
@@ -147,7 +147,7 @@ def _prepare_database(lab: Lab) -> None:
     state = lab.state
     health.wait_until_ready(lab, [state.primary])
     database.create(state)
-    _enrol(lab, [state.plan.nodes[standby] for standby in state.upstreams])
+    enrol(lab, [state.plan.nodes[standby] for standby in state.upstreams])
     if state.topology.service.migrate:
         timeout_s = state.topology.service.start_timeout.total_seconds()
         launch = service.launch_migration(lab.state, lab.runtime.python)
@@ -163,19 +163,12 @@ def _start_services(lab: Lab) -> None:
     if not health.wait_for_replicas(lab):
         raise LabError("The Postgres standbys do not catch up with the primary")
     services = lab.state.plan.services
-    _enrol(lab, services)
+    enrol(lab, services)
     health.wait_until_ready(lab, [node.name for node in services])
     with lab.store.change() as state:
         state.ready = True
     reconcile(lab)
     health.wait_until_whole(lab)
-
-
-def _enrol(lab: Lab, nodes: Iterable[Node]) -> None:
-    with lab.store.locked():
-        with lab.store.change() as state:
-            state.enrolled |= {node.name for node in nodes}
-        reconcile(lab)
 
 
 def _restore_database_roles(lab: Lab) -> None:
@@ -186,7 +179,7 @@ def _restore_database_roles(lab: Lab) -> None:
         with lab.store.change() as changed:
             changed.enrolled.remove(state.primary)
         fail_over(lab, first, fenced_ns=time.monotonic_ns())
-        _enrol(lab, [state.plan.nodes[state.primary]])
+        enrol(lab, [state.plan.nodes[state.primary]])
         health.wait_until_whole(lab)
     with lab.store.change() as changed:
         changed.readers = state.plan.readers

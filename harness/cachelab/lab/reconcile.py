@@ -1,5 +1,6 @@
 """The one place that makes nodes, links and server settings match a lab's state."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 
 import psycopg2
@@ -9,7 +10,7 @@ from cachelab.lab.lab import Lab
 from cachelab.lab.links import desired_proxies
 from cachelab.lab.nodes import postgres, redis
 from cachelab.lab.nodes.toxiproxy import Toxiproxy, ToxiproxySilentError
-from cachelab.lab.plan import TOXIPROXY
+from cachelab.lab.plan import TOXIPROXY, Node
 from cachelab.lab.state import LabState
 from cachelab.lab.waiting import poll
 
@@ -39,6 +40,14 @@ def reconcile(lab: Lab) -> None:
             apply_links(lab)
         _configure_servers(lab)
         lab.runtime.pause((state.paused & wanted) - (frozen - doomed))
+
+
+def enrol(lab: Lab, nodes: Iterable[Node]) -> None:
+    """Have more nodes run, without waiting for them to be ready."""
+    with lab.store.locked():
+        with lab.store.change() as state:
+            state.enrolled |= {node.name for node in nodes}
+        reconcile(lab)
 
 
 def apply_links(lab: Lab) -> None:

@@ -10,7 +10,7 @@ from cachelab.lab.caches import slots
 from cachelab.lab.lab import Lab
 from cachelab.lab.links import desired_proxy
 from cachelab.lab.nodes import redis
-from cachelab.lab.reconcile import reconcile
+from cachelab.lab.reconcile import enrol, reconcile
 from cachelab.lab.state import LabState
 from cachelab.lab.waiting import wait_for
 
@@ -93,9 +93,7 @@ def form(lab: Lab, region: str) -> int:
     planned = lab.state.plan.having("cache", region=region)
     needed = {node.name for node in planned if node.shard in set(owners)}
     if not needed <= lab.state.enrolled:
-        with lab.store.change() as state:
-            state.enrolled |= needed
-        reconcile(lab)
+        enrol(lab, [node for node in planned if node.name in needed])
     ids = _introduce(lab.state, region)
     leaders = _lead_each_shard(lab.state, region, ids)
     moved = _place_slots(lab, region, [leaders[shard] for shard in owners], ids)

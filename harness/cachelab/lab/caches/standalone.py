@@ -1,14 +1,19 @@
 """Caches that are not a Redis Cluster: plain servers, or one primary with replicas."""
 
 from cachelab.lab.lab import Lab
-from cachelab.lab.nodes import redis
+from cachelab.lab.nodes import redis, sentinel
 from cachelab.lab.nodes.engine import engine_of
-from cachelab.lab.reconcile import reconcile
+from cachelab.lab.reconcile import enrol, reconcile
 from cachelab.lab.state import LabState
 
 
 def form(lab: Lab, region: str) -> None:
-    """Nothing is left to do: each server is told its role when it starts."""
+    """Each server is told its role when it starts, so only the sentinels are left.
+
+    Started with the rest, they would take a primary that is not up yet for a failed one.
+    """
+    if sentinels := lab.state.plan.having("sentinel", region=region):
+        enrol(lab, sentinels)
 
 
 def is_primary(state: LabState, node: str) -> bool:
@@ -32,6 +37,8 @@ def problem(state: LabState, region: str) -> str | None:
     for node in state.plan.having("sentinel", region=region):
         if redis.sentinel_choice(state, node.name) != primary:
             return f"{node.name} does not take {primary} for the primary"
+        if not sentinel.sees_all_up(state, node.name):
+            return f"{node.name} takes a node for down"
     return None
 
 

@@ -43,5 +43,15 @@ def launch(state: LabState, node: str) -> Launch:
     return Launch.of_server(state, node, script, {"sentinel.conf": "\n".join(lines)})
 
 
+def sees_all_up(state: LabState, node: str) -> bool:
+    """Until it does, it turns clients away, or has no replica to promote."""
+    primary = redis.ask(state, node, "SENTINEL", "MASTER", redis.SENTINEL_SERVICE)
+    replicas = redis.ask(state, node, "SENTINEL", "REPLICAS", redis.SENTINEL_SERVICE) or []
+    if not primary:
+        return False
+    flags = {fields[fields.index("flags") + 1] for fields in (primary, *replicas)}
+    return flags == {"master", "slave"}
+
+
 def _run_id(node: str) -> str:
     return hashlib.sha256(node.encode()).hexdigest()[:40]
