@@ -25,13 +25,15 @@ WRITE_WAIT_S = 5
 DIRECT_CONNECTIONS = 16
 DIRECT_WAIT_S = 30
 MAX_CLIENTS = 16_384
+# A promoted replica lacks every delete since its primary died, until the invalidator finds it.
+TAKEOVER_WAIT_S = 0.25
 
 
 def assemble(env: Environment) -> Api:
     """The only place in the app that branches on settings."""
     cache, read_url = env.settings.cache, env.database_read_url
     connect = partial(Node, password=env.cache_password, timeout_s=cache.timeout.total_seconds())
-    cluster = Cluster(env.cache_nodes, connect)
+    cluster = Cluster(env.cache_nodes, connect, TAKEOVER_WAIT_S)
     writes = Pool("writes", env.database_write_url, WRITES, WRITE_CONNECTIONS, WRITE_WAIT_S)
     misses = Pool(
         "misses", read_url, SHARED_READS, cache.miss_limit, cache.miss_wait.total_seconds()

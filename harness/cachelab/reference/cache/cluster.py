@@ -17,12 +17,16 @@ MAX_REDIRECTS = 4
 class Cluster:
     """Asks every node which slots are its own, because a promoted replica is first to know."""
 
-    def __init__(self, seeds: Sequence[str], connect: Callable[[str], Node]) -> None:
+    def __init__(
+        self, seeds: Sequence[str], connect: Callable[[str], Node], takeover_wait_s: float = 0
+    ) -> None:
+        """A node that takes its first slots gets no requests for `takeover_wait_s`."""
         self.shards: dict[Node, frozenset[int]] = {}
         """Each primary's slots. Replaced, never changed in place."""
         self.on_change: Callable[[], None] = lambda: None
         self._seeds = frozenset(seeds)
         self._connect = connect
+        self._takeover_wait_s = takeover_wait_s
         self._nodes: dict[str, Node] = {}
         self._claims: dict[Node, Claim] = {}
         self._asking: set[Node] = set()
@@ -102,11 +106,12 @@ class Cluster:
     async def _ask(self, node: Node) -> None:
         await node.tried.wait()
         reply = await node.send(("CLUSTER", "NODES"))
+        claim = None if isinstance(reply, CacheError) else parse_claim(reply, node.address)
+        before = self._claims.get(node)
+        if claim and claim.ranges and before and not before.ranges:
+            await asyncio.sleep(self._takeover_wait_s)
         self._asking.discard(node)
-        if isinstance(reply, CacheError) or self._nodes.get(node.address) is not node:
-            return
-        claim = parse_claim(reply, node.address)
-        if claim != self._claims.get(node):
+        if claim and claim != before and self._nodes.get(node.address) is node:
             self._claims[node] = claim
             self.doubt()  # one node's change is seldom the only one
             self._redraw()
