@@ -209,3 +209,21 @@ def test_the_terminal_verdict_fits_80_columns_and_keeps_text_as_text(tmp_path):
 def test_a_bad_limit_names_the_cause(text, message):
     with pytest.raises(InputError, match=message):
         parse_limit(text, ["east", "west"])
+
+
+@pytest.mark.parametrize(
+    ("limit", "verdict"),
+    [
+        ("phantom_reads=5", "pass"),
+        ("phantom_reads:west=5", "pass"),
+        ("phantom_reads:west:during=5", "pass"),
+        ("phantom_reads:east=5", "fail"),
+        ("phantom_reads:east=0", "fail"),
+        ("phantom_reads:after=5", "fail"),
+        ("phantom_reads>=0", "fail"),
+    ],
+)
+def test_a_limit_for_one_region_or_phase_excuses_no_other(tmp_path, limit, verdict):
+    rows = [*LOAD, read("calm", "never written", 4_300, region="west")]
+    run = save_run(tmp_path, rows, faults=[fault(4_000, 5_000)], invariants=[parse_limit(limit)])
+    assert judge(run).verdict == verdict

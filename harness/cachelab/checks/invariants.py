@@ -36,17 +36,41 @@ _NEEDS: dict[Metric, str] = {
 }
 
 
-def invariants_in_force(given: Sequence[Invariant], extra: Sequence[Invariant]) -> list[Invariant]:
-    """The scenario's, then the defaults that it leaves alone, with `extra` replacing their like."""
-    named = {invariant.metric for invariant in given}
-    defaults = [invariant for invariant in DEFAULT_INVARIANTS if invariant.metric not in named]
+def invariants_in_force(
+    given: Sequence[Invariant], extra: Sequence[Invariant], readings: Sequence[Reading]
+) -> list[Invariant]:
+    """The scenario's, with `extra` replacing their like, and the defaults wherever those allow."""
     replaced = {(limit.metric, limit.region, limit.phase) for limit in extra}
-    kept = [
-        invariant
-        for invariant in (*given, *defaults)
-        if (invariant.metric, invariant.region, invariant.phase) not in replaced
+    own = [*extra, *(it for it in given if (it.metric, it.region, it.phase) not in replaced)]
+    defaults = (it for default in DEFAULT_INVARIANTS for it in _beside(default, own, readings))
+    return [*own, *defaults]
+
+
+def _beside(
+    default: Invariant, own: Sequence[Invariant], readings: Sequence[Reading]
+) -> list[Invariant]:
+    """What is left of a default. A limit for one region or phase excuses no other."""
+    limits = [it for it in own if it.metric == default.metric and it.max is not None]
+    excuses = [it for it in limits if it.max or it.known or not (it.region or it.phase)]
+    if not excuses:
+        return [default]
+
+    def is_apart(reading: Reading, excuse: Invariant) -> bool:
+        pairs = ((reading.region, excuse.region), (reading.phase, excuse.phase))
+        return any(one and other and one != other for one, other in pairs)
+
+    scopes = [
+        (reading.region, reading.phase)
+        for reading in readings
+        if reading.metric == default.metric
+        and reading.value is not None
+        and all(is_apart(reading, excuse) for excuse in excuses)
     ]
-    return [*extra, *kept]
+    return [
+        default.model_copy(update={"region": region, "phase": phase})
+        for region, phase in scopes
+        if not (region and phase and {(region, None), (None, phase)} & set(scopes))
+    ]
 
 
 def find_reading(readings: Sequence[Reading], invariant: Invariant) -> Reading | None:

@@ -36,7 +36,7 @@ def judge_evidence(evidence: Evidence, name: str, extra: Sequence[Invariant] = (
             readings,
             optional=(not manifest or nothing_to_sweep) and invariant not in (*given, *extra),
         )
-        for invariant in invariants_in_force(given, extra)
+        for invariant in invariants_in_force(given, extra, readings)
     ]
     doubts = list(find_doubts(evidence))
     statuses = {result.status for result in results}
