@@ -18,6 +18,8 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from cachelab.lab.runtimes.programs import search_path
+
 PASSWORD = "not-for-the-log"
 POSTGRES_USER = "nobody" if os.geteuid() == 0 else None
 _given_ports = set()
@@ -79,7 +81,12 @@ class Server:
     def launch(self, *command, **options):
         with self.log.open("a") as log:
             self.process = psutil.Popen(
-                [*map(str, command)], stdout=log, stderr=log, cwd=self.log.parent, **options
+                [*map(str, command)],
+                stdout=log,
+                stderr=log,
+                cwd=self.log.parent,
+                env={"PATH": search_path(), **options.pop("env", {})},
+                **options,
             )
 
     def kill(self):
@@ -91,11 +98,6 @@ class Server:
             self.process.wait()
 
 
-def _postgres_program(name):
-    initdb = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
-    return Path(initdb).resolve().with_name(name)
-
-
 class Postgres(Server):
     def __init__(self, servers, copy_of=None, standby=False):
         super().__init__(servers)
@@ -104,7 +106,7 @@ class Postgres(Server):
             options = ["-d", copy_of.url, "-c", "fast", *(["-R"] if standby else [])]
         else:
             options = ["-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale"]
-        program = _postgres_program("pg_basebackup" if copy_of else "initdb")
+        program = shutil.which("pg_basebackup" if copy_of else "initdb", path=search_path())
         self.launch(program, "-N", "-D", self.folder, *options, user=POSTGRES_USER)
         assert self.process.wait() == 0, self.log.read_text()
         self.start()
@@ -122,7 +124,7 @@ class Postgres(Server):
             "shared_preload_libraries": "pg_stat_statements",
         }
         options = [f"--{name}={value}" for name, value in settings.items()]
-        self.launch(_postgres_program("postgres"), "-D", self.folder, *options, user=POSTGRES_USER)
+        self.launch("postgres", "-D", self.folder, *options, user=POSTGRES_USER)
         until(lambda: self.sql("select 1"))
 
     def kill(self):

@@ -9,6 +9,7 @@ from pathlib import Path
 import psycopg2
 import pytest
 
+from cachelab.lab.runtimes.programs import search_path
 from tests.traffic.apps import App, Links
 from tests.traffic.bench import Bench, wait_until
 
@@ -17,7 +18,7 @@ _database_numbers = itertools.count()
 
 @pytest.fixture(scope="session")
 def postgres_url():
-    initdb = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+    initdb = shutil.which("initdb", path=search_path())
     user = "nobody" if os.geteuid() == 0 else None  # Postgres refuses to run as root
     with tempfile.TemporaryDirectory() as folder, socket.socket() as free:
         if user:
