@@ -9,7 +9,7 @@ from cachelab.history.schema import Table
 
 CHUNKS_FOLDER = "chunks"
 IN_FLIGHT = "in-flight"
-"""In the name of a chunk file that is soon replaced, since its rows stand in for ones to come."""
+"""In the name of a chunk file that is rewritten, since its rows stand in for ones to come."""
 
 
 class Recorder:

@@ -1,5 +1,6 @@
 """Starting a lab, resetting it for another run, and tearing it down."""
 
+import os
 import secrets
 import shutil
 import signal
@@ -24,6 +25,8 @@ from cachelab.lab.state import LabState
 from cachelab.lab.store import DEFAULT_LAB, Store, creating_a_lab, lab_names
 from cachelab.lab.waiting import in_parallel
 from cachelab.spec.topology import Topology
+
+_ROOM_IN_MEMORY_BYTES = 4 * 2**30
 
 
 def up(name: str | None, topology: Topology, runtime: str, progress: Callable[[str], None]) -> Lab:
@@ -108,7 +111,7 @@ def _blank_state(name: str, topology: Topology, runtime: str) -> LabState:
         runtime=runtime,
         topology=topology,
         password=secrets.token_hex(16),
-        directory=Path(tempfile.gettempdir(), f"cachelab-{name}-{lab_id}"),
+        directory=_scratch_folder() / f"cachelab-{name}-{lab_id}",
         ports=dict.fromkeys(plan.endpoints, 0),
         primary=primary,
         upstreams=dict.fromkeys(standbys, primary),
@@ -116,6 +119,14 @@ def _blank_state(name: str, topology: Topology, runtime: str) -> LabState:
         readers=plan.readers,
         cache_primaries={it: plan.having("cache", region=it)[0].name for it in plan.cache_regions},
     )
+
+
+def _scratch_folder() -> Path:
+    """In memory where there is room: writing a new lab's files back to disk stalls its load."""
+    memory = Path("/dev/shm")
+    is_usable = "TMPDIR" not in os.environ and os.access(memory, os.W_OK)
+    has_room = is_usable and shutil.disk_usage(memory).free >= _ROOM_IN_MEMORY_BYTES
+    return memory if has_room else Path(tempfile.gettempdir())
 
 
 def _ports_of(name: str) -> Iterable[int]:

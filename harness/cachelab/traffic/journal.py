@@ -7,6 +7,7 @@ from pathlib import Path
 
 import orjson
 
+from cachelab.history.atomic import write_atomically
 from cachelab.history.recorder import CHUNKS_FOLDER, IN_FLIGHT, Recorder
 from cachelab.history.schema import HISTORY
 from cachelab.traffic.call import Call
@@ -26,9 +27,9 @@ class Journal:
         self._rows = self._recorder.rows
         self._requests = itertools.count(writer_index << 40)
         self._in_flight: dict[int, bytes] = {}
-        self._folder = run_path / CHUNKS_FOLDER
-        self._folder.mkdir(exist_ok=True)
-        self._in_flight_path = self._new_in_flight_path()
+        name = f"{HISTORY.name}.{IN_FLIGHT}-{uuid.uuid4().hex}.jsonl"
+        self._in_flight_path = run_path / CHUNKS_FOLDER / name
+        self._in_flight_path.parent.mkdir(exist_ok=True)
         self._in_flight_is_stale = False
 
     def announce(self, writes: list[Call], region: str | None, instance: str | None) -> None:
@@ -64,15 +65,10 @@ class Journal:
         self._recorder.flush()
         if self._in_flight_is_stale:
             self._in_flight_is_stale = False
-            # A new name each time: renaming over a file makes ext4 wait for the disk, and the
-            # load would stall with it.
-            outdated, self._in_flight_path = self._in_flight_path, self._new_in_flight_path()
             if self._in_flight:
-                self._in_flight_path.write_bytes(b"".join(self._in_flight.values()))
-            outdated.unlink(missing_ok=True)
-
-    def _new_in_flight_path(self) -> Path:
-        return self._folder / f"{HISTORY.name}.{IN_FLIGHT}-{uuid.uuid4().hex}.jsonl"
+                write_atomically(self._in_flight_path, b"".join(self._in_flight.values()).decode())
+            else:
+                self._in_flight_path.unlink(missing_ok=True)
 
     @staticmethod
     def _row(op: str, call: Call, region: str | None, instance: str | None) -> tuple[object, ...]:
