@@ -125,12 +125,11 @@ def _print_help(context: Context, name: str | None) -> None:
         return print_faults(Console())
     schema = _kind(name).model_json_schema()
     echo(f"Usage: cachelab chaos {name} [OPTIONS]\n\n  {schema['description']}\n")
-    rows = []
+    defaults, rows = _kind(name).model_construct().model_dump(mode="json"), []
     for key, field in schema["properties"].items():
         if key != "do" and (key != "for" or _kind(name).lasting):
             choices = f" One of {', '.join(field['enum'])}." if "enum" in field else ""
-            has_default = field.get("default") and key != "at"
-            default = f" Default: {field['default']}." if has_default else ""
+            default = f" Default: {defaults[key]}." if defaults.get(key) and key != "at" else ""
             rows.append((f"--{key.replace('_', '-')}", f"{field['description']}{choices}{default}"))
     print_table(Console(), ["option", ""], rows)
     return echo("Without --hold: --at 3s --for 4s. `cachelab chaos --help` has the other options.")
