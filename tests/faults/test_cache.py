@@ -102,6 +102,14 @@ def test_slots_move_with_their_keys_and_come_back(lab, frankfurt, key, do, share
     frankfurt.cache(key, "newer")
 
 
+def test_slots_wait_to_return_to_a_node_that_another_fault_has(lab):
+    removal = inject(lab, "remove-node", region="frankfurt")
+    with fault(lab, "partition", link="frankfurt-cache-[36].*", mode="refuse"):
+        heal(lab, [removal])
+        assert len(slots_by_node(lab)) == 2
+    assert len(slots_by_node(lab)) == 3
+
+
 def test_a_stalled_invalidator_catches_up(lab, virginia, frankfurt, key):
     with fault(lab, "stall-invalidator", region="frankfurt"):
         virginia.put(key, "new")

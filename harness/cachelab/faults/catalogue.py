@@ -3,11 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-import psycopg2
-from pymemcache import MemcacheError
-from redis import RedisError
-
-from cachelab.errors import InputError, LabError
+from cachelab.errors import InputError
 from cachelab.faults import (
     cache,
     invalidator,
@@ -19,6 +15,7 @@ from cachelab.faults import (
     postgres_sql,
     targets,
 )
+from cachelab.faults.server_errors import as_lab_errors
 from cachelab.faults.strike import Strike
 from cachelab.lab.plan import CACHE_ROLES, Plan
 from cachelab.spec import faults
@@ -90,9 +87,9 @@ def check(topology: Topology, fault: faults.Fault) -> None:
             raise InputError("expire-key needs a `key`, or the service's `cache_key`")
 
 
+@as_lab_errors()
 def inject(strike: Strike, fault: faults.Fault) -> None:
     """Returns once the fault is confirmed, or has had its chance; one that goes on, at its end."""
-    try:
-        INJECTORS[type(fault)](strike, fault)
-    except (psycopg2.Error, RedisError, MemcacheError) as error:
-        raise LabError(f"a server failed in mid-fault: {str(error).strip()}") from None
+    with strike.lab.store.locked():
+        pass  # roles are resolved after any failover or move of slots that is under way
+    INJECTORS[type(fault)](strike, fault)

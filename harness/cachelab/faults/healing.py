@@ -3,6 +3,7 @@
 import time
 from collections.abc import Collection
 
+from cachelab.faults.server_errors import as_lab_errors
 from cachelab.faults.strike import amend, note
 from cachelab.lab import failover, health
 from cachelab.lab.caches import cluster
@@ -14,6 +15,7 @@ from cachelab.lab.waiting import poll
 _RETURN_WAIT_S = 15
 
 
+@as_lab_errors()
 def heal(lab: Lab, fault_ids: Collection[str]) -> None:
     """Other faults, and the baseline latency, stay as they are."""
     with lab.store.locked():
@@ -31,6 +33,7 @@ def heal(lab: Lab, fault_ids: Collection[str]) -> None:
         amend(lab, fault_id, end_ns=time.monotonic_ns())
 
 
+@as_lab_errors()
 def heal_all(lab: Lab) -> None:
     """Heal every fault, start any node that has died, and wait until the lab is whole."""
     with lab.store.locked():

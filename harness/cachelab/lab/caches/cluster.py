@@ -8,7 +8,7 @@ from redis import ResponseError
 
 from cachelab.lab.caches import slots
 from cachelab.lab.lab import Lab
-from cachelab.lab.links import desired_proxy
+from cachelab.lab.links import streams_hit
 from cachelab.lab.nodes import redis
 from cachelab.lab.reconcile import enrol, reconcile
 from cachelab.lab.state import LabState
@@ -49,13 +49,14 @@ def _leaders(state: LabState, region: str) -> dict[int, str]:
 
 
 def is_disturbed(state: LabState, region: str) -> bool:
-    """Whether an active fault has any of the cluster's nodes or their links."""
-    for node in state.cache_members(region):
-        link = desired_proxy(state, state.plan.links[f"{node.name}.client"])
-        held = node.name not in state.responsive or state.settings_of(node.name)
-        if held or link.toxics or not link.enabled:
-            return True
-    return False
+    """Whether an active fault has any of the cluster's nodes or links, even one that has left."""
+    names = {node.name for node in state.plan.having("cache", region=region)}
+    links = [link for link in state.plan.links.values() if link.target in names]
+    return any(
+        names & {*effects.killed, *effects.paused, *effects.settings}
+        or any(streams_hit(state, link, it.scope) for it in effects.links for link in links)
+        for effects in state.effects.values()
+    )
 
 
 def slots_are_placed(state: LabState, region: str) -> bool:
