@@ -125,7 +125,7 @@ def _print_help(context: Context, name: str | None) -> None:
         return print_faults(Console())
     schema = _kind(name).model_json_schema()
     echo(f"Usage: cachelab chaos {name} [OPTIONS]\n\n  {schema['description']}\n")
-    defaults, rows = _kind(name).model_construct().model_dump(mode="json"), []
+    defaults, rows = _kind(name).model_construct(do=name).model_dump(mode="json"), []
     for key, field in schema["properties"].items():
         if key != "do" and (key != "for" or _kind(name).lasting):
             choices = f" One of {', '.join(field['enum'])}." if "enum" in field else ""
