@@ -26,6 +26,10 @@ def owner(lab, key):
     return next(node for node, slots in slots_by_node(lab).items() if slot in slots)
 
 
+def keys_in(lab, node, slot):
+    return redis.command(lab.state, node, "CLUSTER", "COUNTKEYSINSLOT", slot)
+
+
 def replica_of(lab, primary):
     shard = lab.state.plan.nodes[primary].shard
     members = lab.state.cache_members("frankfurt")
@@ -100,6 +104,17 @@ def test_slots_move_with_their_keys_and_come_back(lab, frankfurt, key, do, share
     assert len(cluster.view(lab.state, owner(lab, key))) == 6
     frankfurt.put(key, "newer")
     frankfurt.cache(key, "newer")
+
+
+def test_a_slot_that_each_side_leaves_to_the_other_is_adopted(lab):
+    before = slots_by_node(lab)
+    holder, other, _ = before
+    slot = next(it for it in before[holder] if not keys_in(lab, holder, it))
+    other_id = cluster.view(lab.state, other)[0].id
+    redis.command(lab.state, holder, "CLUSTER", "SETSLOT", slot, "NODE", other_id)
+    assert cluster.problem(lab.state, "frankfurt")
+    cluster.await_agreement(lab.state, "frankfurt")
+    assert slots_by_node(lab) == before
 
 
 def test_slots_wait_to_return_to_a_node_that_another_fault_has(lab):

@@ -10,7 +10,6 @@ from cachelab.lab.nodes import redis
 from cachelab.lab.nodes.engine import engine_of
 from cachelab.lab.plan import CACHE_ROLES, Plan
 from cachelab.lab.state import LabState
-from cachelab.lab.waiting import wait_for
 from cachelab.spec import faults
 from cachelab.spec.template import fill
 
@@ -93,7 +92,7 @@ def _reshape(strike: Strike, description: str, change: SlotChange) -> None:
     with strike.lab.store.locked():
         if cluster.is_disturbed(strike.state, region):
             raise LabError(f"slots cannot move while another fault has the cache in {region}")
-        wait_for(lambda: not cluster.problem(strike.state, region), "a whole cluster", 15)
+        cluster.await_agreement(strike.state, region)
         with strike.lab.store.change() as state:
             state.reshaped.add(region)
         strike.begin(description, Effects(slots=change), regions=[region])

@@ -84,6 +84,32 @@ def problem(state: LabState, region: str) -> str | None:
     return None if len(layouts) == 1 else f"the cache nodes in {region} disagree about their roles"
 
 
+def _adopt_orphans(state: LabState, region: str) -> None:
+    """Give any slot that no primary claims to its planned shard.
+
+    Gossip that crosses a handover can leave each side sure that the other has the slot, for good.
+    """
+    views = [view(state, node.name) for node in state.cache_members(region)]
+    if not all(views) or any({"fail", "fail?"} & set(it.flags) for seen in views for it in seen):
+        return  # a silent primary still has its slots
+    leaders, owners = _leaders(state, region), slots.desired_owners(state, region)
+    for slot in set(range(slots.SLOTS)) - _actual_owners(state, region).keys():
+        heir = leaders.get(owners[slot]) or min(leaders.values())
+        redis.command(state, heir, "CLUSTER", "SETSLOT", slot, "NODE", view(state, heir)[0].id)
+        redis.command(state, heir, "CLUSTER", "BUMPEPOCH")
+
+
+def await_agreement(state: LabState, region: str) -> None:
+    """Until the cluster is whole. Hold the lab's lock."""
+
+    def agrees() -> bool:
+        if found := problem(state, region):
+            _adopt_orphans(state, region)
+        return not found
+
+    wait_for(agrees, f"the cache nodes in {region} to agree", _TIMEOUT_S)
+
+
 def form(lab: Lab, region: str) -> int:
     """Bring membership and slots to what the state calls for. Returns how many slots moved.
 
@@ -183,6 +209,9 @@ def _place_slots(lab: Lab, region: str, wanted: list[str], ids: dict[str, str]) 
         if source is None:
             redis.command(state, target, "CLUSTER", "ADDSLOTSRANGE", *slots.bounds(moving))
             continue
-        wait_for(lambda: not problem(state, region), f"the cluster in {region}", _TIMEOUT_S)
+        await_agreement(state, region)
         slots.migrate(state, moving, source, target, ids)
-    return sum(len(moving) for (source, _), moving in moves.items() if source)
+    if not (moved := sum(len(moving) for (source, _), moving in moves.items() if source)):
+        return 0
+    await_agreement(state, region)
+    return moved + _place_slots(lab, region, wanted, ids)  # gossip may have undone a handover
