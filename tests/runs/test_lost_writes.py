@@ -29,6 +29,7 @@ def lost_ms(writes, commits=(), fenced_ms=900):
         new_primary="new",
         promoted_ns=1000 * MS,
         fork_lsn=500,
+        repointed_ns=1100 * MS,
         fenced_ns=fenced_ms * MS,
     )
     history = pl.DataFrame([write(95, "v1"), *writes], polars_schema(HISTORY))
@@ -63,6 +64,11 @@ def test_a_delete_of_nothing_is_lost_only_after_a_lost_insert():
 def test_in_a_split_brain_only_the_old_primarys_region_goes_on_losing():
     writes = [write(1500, "v2"), write(1500, None, key="b", region="frankfurt"), write(2500, "v3")]
     assert lost_ms(writes, fenced_ms=2000) == [1510, None, None]
+
+
+def test_a_write_sent_before_its_region_was_repointed_can_be_lost():
+    writes = [write(1050, "v2", region="frankfurt"), write(1200, "v3", region="frankfurt")]
+    assert lost_ms(writes, fenced_ms=2000) == [1060, None]
 
 
 @pytest.mark.parametrize(

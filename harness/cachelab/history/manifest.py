@@ -45,6 +45,8 @@ class Failover(Record):
     promoted_ns: int
     fork_lsn: int = 0
     """The log position up to which the old primary's commits survive."""
+    repointed_ns: int | None = None
+    """When the other regions' write addresses had all moved."""
     fenced_ns: int | None = None
     """When the old primary stopped taking writes: after `promoted_ns` in a split brain."""
 

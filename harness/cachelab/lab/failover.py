@@ -12,17 +12,17 @@ from cachelab.lab.waiting import wait_for
 _PROMOTION_TIMEOUT_S = 30
 
 
-def fail_over(lab: Lab, successor: str, fenced_ns: int | None) -> Failover:
+def fail_over(lab: Lab, successor: str, fenced_ns: int | None) -> None:
     """Promote a standby. Unfenced, the old primary keeps its own region until `end_split_brain`."""
     with lab.store.locked():
         with lab.store.change() as state:
             state.succession = Succession(successor, fenced_ns)
             for node in _followers(state):
                 state.upstreams[node] = None
-        return finish_failover(lab)
+        finish_failover(lab)
 
 
-def finish_failover(lab: Lab) -> Failover:
+def finish_failover(lab: Lab) -> None:
     """Carry out the recorded succession, also for a command that died halfway through it."""
     reconcile(lab)
     state = lab.state
@@ -53,7 +53,7 @@ def finish_failover(lab: Lab) -> Failover:
         state.primary, state.succession, state.applied_sql = successor, None, []
         state.failovers.append(failover)
     reconcile(lab)
-    return failover
+    _stamp_failover(lab, "repointed_ns")
 
 
 def end_split_brain(lab: Lab) -> None:
@@ -67,9 +67,12 @@ def end_split_brain(lab: Lab) -> None:
         state.writers[region] = state.primary
         state.deposed = None
     reconcile(lab)
+    _stamp_failover(lab, "fenced_ns")
+
+
+def _stamp_failover(lab: Lab, field: str) -> None:
     with lab.store.change() as state:
-        fenced = {"fenced_ns": time.monotonic_ns()}
-        state.failovers[-1] = state.failovers[-1].model_copy(update=fenced)
+        state.failovers[-1] = state.failovers[-1].model_copy(update={field: time.monotonic_ns()})
 
 
 def _moving_regions(state: LabState) -> list[str]:

@@ -89,9 +89,11 @@ def _in_doubt(
     before_fork = commits.filter(pl.col("lsn") <= failover.fork_lsn)["time_ns"]
     safe_until_ns = max(before_fork, default=0) - _CLOCK_ERROR_NS
     start_ns, outcome = pl.col("start_ns"), pl.col("outcome")
-    in_split_brain = (pl.col("region") == regions[failover.old_primary]) & (
-        start_ns < (failover.fenced_ns or _NEVER_NS)
+    # Until it is fenced, it takes its own region's writes, and any others not yet repointed.
+    still_leads_there = (pl.col("region") == regions[failover.old_primary]) | (
+        start_ns < (failover.repointed_ns or _NEVER_NS)
     )
+    in_split_brain = still_leads_there & (start_ns < (failover.fenced_ns or _NEVER_NS))
     return history.filter(
         pl.col("op") == "write",
         (outcome == "unknown") | ((outcome == "ok") & (pl.col("end_ns") >= safe_until_ns)),
