@@ -111,7 +111,8 @@ class Workload(Model):
     """Passing changes of rate."""
     sessions: int = Field(100, ge=1, le=100_000)
     """Clients per region, for the read-your-writes and monotonic-read metrics."""
-    max_in_flight: int = Field(4000, ge=1, le=20_000)
+    # Docker's port forwarder takes six descriptors a connection, and exits if it runs out.
+    max_in_flight: int = Field(3000, ge=1, le=20_000)
     """Unanswered requests per app instance. Past it, a request is recorded as not sent."""
     timeout: Duration = Field(timedelta(seconds=5), gt=timedelta(0), le=timedelta(minutes=5))
     """How long a request waits for its reply."""
