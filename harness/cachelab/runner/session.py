@@ -1,5 +1,6 @@
 """One lab for any number of runs."""
 
+from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import datetime
@@ -75,6 +76,13 @@ class Session:
     def describe(self, experiment: Experiment) -> Manifest:
         """What would be run, and on what, without starting anything."""
         return describe(experiment, self._choose_runtime(experiment.topology))
+
+    def require_runnable(self, topologies: Iterable[Topology]) -> None:
+        """Refuse at once what the runtime, or a lab that is up, would refuse in its turn."""
+        for topology in topologies:
+            self._choose_runtime(topology)
+            if self.lab:
+                self._fits(self.lab, topology)
 
     def run(self, experiment: Experiment, out: Path) -> Report:
         """Each run begins on a lab that is as good as new."""
