@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from cachelab.checks.database import database_readings, find_servers
+from cachelab.checks.database import database_readings, database_tier
 from cachelab.checks.evidence import Evidence
 from cachelab.checks.recovery import recovery_readings
 from cachelab.checks.series import time_series
@@ -14,7 +14,7 @@ LOAD = quiet_load()
 
 def measure(path, history=LOAD, readings=database_readings, **parts):
     evidence = Evidence.of_run(save_run(path, history, **parts))
-    return list(readings(evidence, find_servers(evidence)))
+    return list(readings(evidence, database_tier(evidence)))
 
 
 def steady(time):

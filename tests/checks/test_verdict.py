@@ -28,7 +28,7 @@ def test_a_clean_run_passes_and_its_report_survives_json(tmp_path):
     assert [result.status for result in report.invariants] == ["holds"] * 3
     assert "TTL (2 s) is shorter" in report.notes[0]
     metrics = json.loads(report.model_dump_json())["metrics"]
-    assert (len(metrics), repr(metrics["reads"]), metrics["window_p99_ms"]) == (20, "402", None)
+    assert (len(metrics), repr(metrics["reads"]), metrics["window_p99_ms"]) == (23, "402", None)
     assert Report.model_validate_json(report.model_dump_json()) == report
 
 

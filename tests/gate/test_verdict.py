@@ -180,3 +180,25 @@ def test_upper_bounds_shaken_by_a_busy_machine_do_not_hide_a_regression():
     baseline = summarise([trial(39, upper=upper) for upper in (44, 45, 49, 52, 70)])
     assert judge([trial(64, upper=70)] * 3, baseline).verdict == "fail"
     assert judge([trial(39, upper=65)] * 2, baseline).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("limit", "usual", "noisy", "worse"),
+    [
+        ({"metric": "cache_read_p99_ms", "max": 2}, 3, 30, 300),
+        ({"metric": "cache_node_peak_per_s", "max": 100}, 400, 550, 1_500),
+        ({"metric": "gutter_hit_rate", "min": 0.9}, 0.7, 0.63, 0.2),
+    ],
+)
+def test_the_caches_metrics_are_gated_only_as_known_breaches(limit, usual, noisy, worse):
+    invariant = Invariant(**limit, known="too small")
+
+    def runs(value, *judged):
+        more = [reading(invariant.metric, region, value) for region in (None, "frankfurt")]
+        return [trial(judged=[(it, "known", value) for it in judged], more=more)] * 5
+
+    unlimited = judge(runs(worse), summarise(runs(usual)))
+    assert (unlimited.verdict, unlimited.notes) == ("pass", [])
+    baseline = summarise(runs(usual, invariant))
+    assert judge(runs(noisy, invariant), baseline).verdict == "pass"
+    assert judge(runs(worse, invariant), baseline).verdict == "fail"

@@ -3,7 +3,7 @@
 import polars as pl
 
 from cachelab.checks.explanation import Cause
-from cachelab.checks.operations import IS_WRITE
+from cachelab.checks.operations import IS_HIT, IS_WRITE
 from cachelab.checks.timeline import MILLISECOND_NS
 from cachelab.checks.trail import TIME_NS, Row, Trail, first_row, last_row
 
@@ -131,9 +131,7 @@ def _lag(trail: Trail) -> Finding:
 
 def _filled_with_old_value(trail: Trail, sets: pl.DataFrame) -> bool:
     """Whether one of `sets` came during a read of the old value that was no cache hit."""
-    misses = trail.local_reads.filter(
-        pl.col("version") == trail.read["version"], ~pl.col("hit").fill_null(False)
-    )
+    misses = trail.local_reads.filter(pl.col("version") == trail.read["version"], ~IS_HIT)
     next_set = misses.join_asof(sets, left_on="start_ns", right_on="time_ns", strategy="forward")
     return bool(next_set.filter(pl.col("end_ns") + _RECEIPT_NS >= TIME_NS).height)
 

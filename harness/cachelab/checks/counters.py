@@ -23,14 +23,16 @@ class Bounds(NamedTuple):
     upper: Counts
 
 
-def counter_steps(samples: pl.DataFrame, *counters: str) -> pl.DataFrame:
+def counter_steps(
+    samples: pl.DataFrame, *counters: str, of: tuple[str, ...] = ("node",)
+) -> pl.DataFrame:
     """What each counter gained from `from_ns` to `time_ns`, given samples in order of time.
 
     `from_ns` is null for a node's first sample, which shows all that it had counted until then.
     """
 
     def previous(column: str) -> pl.Expr:
-        return pl.col(column).shift().over("node")
+        return pl.col(column).shift().over(of)
 
     continued = pl.col("incarnation") == previous("incarnation")
     return samples.drop_nulls(counters).with_columns(
@@ -47,7 +49,7 @@ def counter_steps(samples: pl.DataFrame, *counters: str) -> pl.DataFrame:
 
 
 class ReadCounter:
-    """One Postgres server's read queries during the load."""
+    """One server's read queries, or lookups, during the load."""
 
     def __init__(self, steps: pl.DataFrame, unfinished_ns: pl.Series, load: Span, quiet: Span):
         """`quiet` is the load, widened to the end of the warm-up and the start of the sweep."""

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import polars as pl
 
-from cachelab.checks.operations import IS_OK, IS_READ, IS_WRITE, compact
+from cachelab.checks.operations import IS_HIT, IS_OK, IS_READ, IS_WRITE, compact
 from cachelab.checks.sources import Traced, trace_reads
-from cachelab.checks.timeline import Scope, Span, Timeline
+from cachelab.checks.timeline import NEVER_NS, Scope, Span, Timeline
 from cachelab.errors import InputError
 from cachelab.history.folder import RunFolder, polars_schema
 from cachelab.history.manifest import Manifest
@@ -16,6 +16,8 @@ from cachelab.history.schema import HISTORY, Table
 
 IS_TIMED_READ = pl.col("keys_read") > 0
 """Among requests: a read that was sent, whatever came of it."""
+IS_CACHE_READ = (pl.col("tier") == "cache") & pl.col("single") & ~pl.col("failed")
+"""Among requests: a read of one key that the cache served."""
 
 _KEY_COUNTS = ("keys_read", "keys_tiered", "keys_hit")
 _IS_LOAD = (pl.col("source") == "load") & (pl.col("op") != "final")
@@ -81,6 +83,20 @@ class Evidence:
         return Timeline(Span(start_ns, end_ns), regions, None)
 
     @cached_property
+    def load_alone(self) -> Span:
+        """The load, widened to the end of the warm-up and the start of the sweep."""
+        source, end_ns = pl.col("source"), pl.col("end_ns")
+        warmed_ns = end_ns.filter(source == "setup", end_ns <= self.timeline.load.start_ns).max()
+        sweep_ns = pl.col("start_ns").filter(source == "sweep").min()
+        return Span(
+            *self.operations.lazy()
+            .filter(IS_READ, source != "load")
+            .select(warmed_ns.fill_null(-NEVER_NS), sweep_ns.fill_null(NEVER_NS))
+            .collect()
+            .row(0)
+        )
+
+    @cached_property
     def unaudited_ns(self) -> tuple[int, ...]:
         """The failovers of a run that was killed before it could tell which writes they lost."""
         if not self.manifest or self.manifest.finished or self.operations["lost_ns"].count():
@@ -129,13 +145,16 @@ class Evidence:
     @cached_property
     def requests(self) -> pl.DataFrame:
         """The load's requests. A multi-get is one, with counts of its keys."""
+        tier = pl.col("tier")
         rows = self.load.lazy().with_columns(
+            tier=pl.when(IS_READ).then(tier),
+            single=pl.col("request").is_null(),
             direct=IS_WRITE & pl.col("instance").is_null(),
             keys_read=(IS_READ & pl.col("sent")).cast(pl.UInt32),
-            keys_tiered=(IS_READ & IS_OK & pl.col("hit").is_not_null()).cast(pl.UInt32),
-            keys_hit=(IS_READ & IS_OK & pl.col("hit").fill_null(False)).cast(pl.UInt32),
+            keys_tiered=(IS_READ & IS_OK & tier.is_not_null()).cast(pl.UInt32),
+            keys_hit=(IS_READ & IS_OK & IS_HIT).cast(pl.UInt32),
         )
-        largest = ["start_ns", "end_ns", "failed", "direct", "sent"]
+        largest = ["start_ns", "end_ns", "failed", "direct", "sent", "single", "tier"]
         columns = ["region", "due_ns", *largest, *_KEY_COUNTS]
         multi_gets = (
             rows.filter(pl.col("request").is_not_null())
@@ -153,5 +172,15 @@ class Evidence:
     @cached_property
     def request_counts(self) -> dict[Scope, dict[str, int]]:
         """The requests that were due in each scope, with the totals of their counts."""
-        totals = {name: pl.col(name) for name in ("failed", *_KEY_COUNTS)}
-        return self.timeline.tally(self.requests, "due_ns", timed=IS_TIMED_READ, **totals)
+        tier, failed = pl.col("tier"), pl.col("failed")
+        return self.timeline.tally(
+            self.requests,
+            "due_ns",
+            timed=IS_TIMED_READ,
+            cache_reads=IS_CACHE_READ,
+            gutter_hits=(tier == "gutter") & ~failed,
+            gutter_misses=(tier == "gutter-miss") | ((tier == "gutter") & failed),
+            database_reads=tier == "database",
+            lost_reads=IS_TIMED_READ & failed & tier.is_null(),
+            **{name: pl.col(name) for name in ("failed", *_KEY_COUNTS)},
+        )

@@ -16,6 +16,7 @@ FEWEST_SAMPLES: dict[Metric, int] = {
     "window_p99_ms": 20,
     "window_max_ms": 20,
     "read_p99_ms": 20,
+    "cache_read_p99_ms": 20,
 }
 """What a limit needs in order to hold; other metrics need one. A breach needs no minimum."""
 
@@ -30,6 +31,9 @@ _NEEDS: dict[Metric, str] = {
     **dict.fromkeys(("db_reads_peak_per_s", "db_connections_peak"), "no samples of the database"),
     "db_read_share": "no samples of the database, or no reads",
     "hit_rate": "no tier on reads and no samples of the cache",
+    "cache_read_p99_ms": "no single reads whose tier is the cache",
+    "cache_node_peak_per_s": "no samples of the cache",
+    "gutter_hit_rate": "no reads whose tier is gutter or gutter-miss",
     "error_rate": "no load requests",
     "achieved_rate_per_s": "no load requests",
     "recovery_ms": "no fault with half a second of load before it",
@@ -118,7 +122,7 @@ def _why_unproven(invariant: Invariant, reading: Reading, value: float) -> str |
             return "no upper bound: a window was still open at the end"
         if invariant.metric == "recovery_ms":
             return "no upper bound: it was not seen to recover for a whole second"
-        return "no upper bound: samples of a database are missing"
+        return "no upper bound: samples of a server are missing"
     may_be_high = invariant.max is not None and (reading.upper or 0) > invariant.max
     if may_be_high or (invariant.min is not None and value < invariant.min):
         most = "no upper bound" if reading.upper is None else f"{reading.upper:,.6g}"

@@ -17,11 +17,12 @@ def rows_of_keys(evidence: Evidence, keys: list[str]) -> pl.DataFrame:
     """The keys' operations in order of start, with their text and each write's `settled_ns`."""
     wanted = pl.col("key").is_in(keys)
     # Compacting keeps the history's order, so the two line up.
-    text = evidence.history.filter(wanted).select("value", "tier", "client").collect()
+    served_by = pl.col("tier").replace("gutter-miss", "database")
+    text = evidence.history.filter(wanted).select("value", served_by, "client").collect()
     settled = (
         evidence.writes.filter(wanted).group_by("version", "start_ns").agg(pl.min("settled_ns"))
     )
-    rows = evidence.operations.filter(wanted).hstack(text)
+    rows = evidence.operations.filter(wanted).drop("tier").hstack(text)
     return rows.join(settled, on=["version", "start_ns"], how="left").sort("start_ns", "end_ns")
 
 

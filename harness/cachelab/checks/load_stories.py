@@ -2,10 +2,12 @@
 
 import polars as pl
 
-from cachelab.checks.database import busiest_second, find_servers, servers_in
-from cachelab.checks.evidence import IS_TIMED_READ, Evidence
+from cachelab.checks.cache import SERVED_NS, cache_tier
+from cachelab.checks.database import database_tier
+from cachelab.checks.evidence import IS_CACHE_READ, IS_TIMED_READ, Evidence
 from cachelab.checks.explanation import Explanation, Step, with_faults
 from cachelab.checks.result import InvariantResult
+from cachelab.checks.servers import Tier, busiest_second
 from cachelab.checks.timeline import MILLISECOND_NS, NEVER_NS, SECOND_NS, Scope
 from cachelab.checks.traffic import LATENCY_NS
 from cachelab.history.schema import STATEMENTS
@@ -19,12 +21,16 @@ def explain_load(evidence: Evidence, result: InvariantResult) -> Explanation:
     metric, scope = invariant.metric, Scope(invariant.region, invariant.phase)
     steps, statements = [], []
     if metric.startswith("db_") or metric == "recovery_ms":
-        steps += _peak_steps(evidence, scope)
+        steps += _peak_steps(evidence, database_tier(evidence), scope, "reads")
         statements = _top_statements(evidence, scope)
     if metric in ("error_rate", "recovery_ms", "achieved_rate_per_s"):
         steps += _error_steps(evidence, scope)
     if metric == "read_p99_ms":
-        steps += _slowest_read_steps(evidence, scope)
+        steps += _slowest_read_steps(evidence, scope, IS_TIMED_READ, LATENCY_NS)
+    if metric == "cache_read_p99_ms":
+        steps += _slowest_read_steps(evidence, scope, IS_CACHE_READ, SERVED_NS)
+    if metric == "cache_node_peak_per_s":
+        steps += _peak_steps(evidence, cache_tier(evidence), scope, "lookups")
     too_high = invariant.max is not None and (result.seen or 0) > invariant.max
     limit = f"above {invariant.max:,.10g}" if too_high else f"below {invariant.min:,.10g}"
     where = f" in {scope.region}" if scope.region else ""
@@ -39,13 +45,13 @@ def explain_load(evidence: Evidence, result: InvariantResult) -> Explanation:
     )
 
 
-def _peak_steps(evidence: Evidence, scope: Scope) -> list[Step]:
+def _peak_steps(evidence: Evidence, tier: Tier, scope: Scope, unit: str) -> list[Step]:
     steps = []
-    for server in servers_in(find_servers(evidence), scope):
+    for server in tier.standing_in(scope):
         peaks = (busiest_second(server, span) for span in evidence.timeline.spans(scope.phase))
         peak = max(peaks, key=lambda peak: peak.reads)
         if peak.reads >= 1:
-            text = f"{server.name} takes {peak.reads:,.0f} reads in its busiest second"
+            text = f"{server.name} takes {peak.reads:,.0f} {unit} in its busiest second"
             steps.append(Step(time_ns=peak.start_ns, text=text))
     return steps
 
@@ -74,9 +80,11 @@ def _error_steps(evidence: Evidence, scope: Scope) -> list[Step]:
     ]
 
 
-def _slowest_read_steps(evidence: Evidence, scope: Scope) -> list[Step]:
-    reads = evidence.timeline.select(evidence.requests.filter(IS_TIMED_READ), scope, "due_ns")
-    slowest = reads.select("due_ns", latency_ns=LATENCY_NS).top_k(1, by="latency_ns")
+def _slowest_read_steps(
+    evidence: Evidence, scope: Scope, among: pl.Expr, latency: pl.Expr
+) -> list[Step]:
+    reads = evidence.timeline.select(evidence.requests.filter(among), scope, "due_ns")
+    slowest = reads.select("due_ns", latency_ns=latency).top_k(1, by="latency_ns")
     return [
         Step(
             time_ns=due_ns,

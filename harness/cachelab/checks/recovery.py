@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from cachelab.checks.counters import Counts, Times
-from cachelab.checks.database import Server, reads_between, servers_in
 from cachelab.checks.evidence import Evidence
 from cachelab.checks.result import Reading
+from cachelab.checks.servers import Server, Tier, reads_between
 from cachelab.checks.timeline import MILLISECOND_NS, SECOND_NS, Scope, Span
 
 _STEP_NS = 10 * MILLISECOND_NS
@@ -15,7 +15,7 @@ _SHORTEST_BASELINE_NS = SECOND_NS // 2
 _SPARE_QUERIES = 5  # so that a database that was idle may take a stray query
 
 
-def recovery_readings(evidence: Evidence, servers: list[Server]) -> Iterator[Reading]:
+def recovery_readings(evidence: Evidence, databases: Tier) -> Iterator[Reading]:
     """`recovery_ms`, for the slowest recovery of the run."""
     timeline = evidence.timeline
     before = timeline.phases.get("before", [Span(0, 0)])[0]
@@ -31,7 +31,7 @@ def recovery_readings(evidence: Evidence, servers: list[Server]) -> Iterator[Rea
             yield scope.exact("recovery_ms", None, 0)
             continue
         found = [
-            (*_recovery_ms(watch, before, due_ns, failed_ns, servers_in(servers, scope)), watch)
+            (*_recovery_ms(watch, before, due_ns, failed_ns, databases.standing_in(scope)), watch)
             for watch in watches
         ]
         lower, _, watch = max(found)

@@ -40,6 +40,18 @@ class InvariantResult(Record):
     """The worst offender, or why it could not be judged."""
 
 
+class Slab(Record):
+    """One slab class of one memcached server, as the load ended."""
+
+    node: str
+    slab_class: int
+    chunk_bytes: int
+    pages: int
+    used_chunks: int
+    evictions: int
+    """During the load."""
+
+
 class Report(Record):
     """A run, judged."""
 
@@ -53,6 +65,7 @@ class Report(Record):
     load_start_ns: int | None = None
     readings: list[Reading]
     """Every metric by region and phase."""
+    slabs: list[Slab] = []
     doubts: list[str]
     """Why the run cannot vouch. Any doubt turns a pass into inconclusive."""
     notes: list[str]

@@ -5,8 +5,9 @@ import math
 import numpy as np
 import polars as pl
 
-from cachelab.checks.database import Server, find_servers, second_starts
+from cachelab.checks.database import database_tier
 from cachelab.checks.evidence import IS_TIMED_READ, Evidence
+from cachelab.checks.servers import Server, second_starts
 from cachelab.checks.staleness import STALENESS_MS
 from cachelab.checks.timeline import MILLISECOND_NS, SECOND_NS, Span
 from cachelab.checks.traffic import LATENCY_NS, cache_lookups
@@ -65,7 +66,7 @@ def time_series(run: RunFolder, points: int = 600) -> Series:
         staleness_ms=by_region(evidence.reads, "start_ns", STALENESS_MS.max()),
         db_reads_per_s={
             server.name: _sliding_reads(server, load, width_ns, len(buckets))
-            for server in find_servers(evidence)
+            for server in database_tier(evidence).servers
         },
         hit_rate=hit_rate,
         error_rate=by_region(requests, "due_ns", pl.mean("failed")),

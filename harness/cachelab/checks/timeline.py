@@ -27,6 +27,10 @@ class Span(NamedTuple):
         """Whether each time falls inside."""
         return time_ns.is_between(self.start_ns, self.end_ns, closed="left")
 
+    def overlaps(self, other: "Span") -> bool:
+        """Whether the two share a moment."""
+        return self.start_ns < other.end_ns and other.start_ns < self.end_ns
+
 
 class Scope(NamedTuple):
     """A region (None: all) in a phase (None: the whole run)."""

@@ -7,9 +7,10 @@ import polars as pl
 from cachelab.checks.counters import counter_steps
 from cachelab.checks.evidence import IS_TIMED_READ, Evidence
 from cachelab.checks.result import Reading
-from cachelab.checks.timeline import MILLISECOND_NS, Scope, Timeline
+from cachelab.checks.timeline import MILLISECOND_NS, Scope
 from cachelab.checks.windows import rank
 from cachelab.history.schema import CACHE_SAMPLES
+from cachelab.spec.invariant import Metric
 
 LATENCY_NS = pl.col("end_ns") - pl.col("due_ns")
 
@@ -28,11 +29,9 @@ def traffic_readings(evidence: Evidence) -> Iterator[Reading]:
     due = evidence.request_counts
     sent = timeline.tally(requests, sent=pl.col("sent") & timeline.within(None, pl.col("start_ns")))
     failures = requests.select("region", "due_ns", "failed").filter("failed")
-    latencies = requests.select(
-        "region", "due_ns", latency_ns=pl.when(IS_TIMED_READ).then(LATENCY_NS)
+    yield from p99_readings(
+        evidence, "read_p99_ms", pl.when(IS_TIMED_READ).then(LATENCY_NS), "timed"
     )
-    typical_ns = latencies["latency_ns"].gather_every(101).quantile(0.95) or 0
-    slowest = latencies.filter(pl.col("latency_ns") >= typical_ns)
     lookups = cache_lookups(evidence)
     for scope, counts in due.items():
         total, worst = counts["rows"], None
@@ -49,24 +48,29 @@ def traffic_readings(evidence: Evidence) -> Iterator[Reading]:
             worst = f"{counts['failed']:,} of {total:,} requests failed, from {when}"
         yield scope.exact("error_rate", counts["failed"] / total if total else None, total, worst)
 
-        yield _read_p99(timeline, scope, counts["timed"], slowest, latencies)
-
         seconds = timeline.seconds(scope.phase)
         rate = sent[scope]["sent"] / seconds if total and seconds > 0.001 else None
         yield scope.exact("achieved_rate_per_s", rate, total)
 
 
-def _read_p99(
-    timeline: Timeline, scope: Scope, count: int, slowest: pl.DataFrame, every: pl.DataFrame
-) -> Reading:
-    """The nearest-rank 99th percentile, which is nearly always among the run's `slowest`."""
-    if not count:
-        return scope.exact("read_p99_ms", None, 0)
-    place = count - rank(count, 99)
-    latency_ns = timeline.select(slowest, scope, "due_ns")["latency_ns"]
-    if len(latency_ns) < place:
-        latency_ns = timeline.select(every, scope, "due_ns")["latency_ns"]
-    return scope.exact("read_p99_ms", latency_ns.top_k(place).sort()[0] / MILLISECOND_NS, count)
+def p99_readings(
+    evidence: Evidence, metric: Metric, latency_ns: pl.Expr, counted: str
+) -> Iterator[Reading]:
+    """The nearest-rank 99th percentile of the requests that have a latency, which are `counted`."""
+    timeline = evidence.timeline
+    every = evidence.requests.select("region", "due_ns", latency_ns=latency_ns)
+    typical_ns = every["latency_ns"].gather_every(101).quantile(0.95) or 0
+    # The percentile is nearly always among these.
+    slowest = every.filter(pl.col("latency_ns") >= typical_ns)
+    for scope, counts in evidence.request_counts.items():
+        if not (count := counts[counted]):
+            yield scope.exact(metric, None, 0)
+            continue
+        place = count - rank(count, 99)
+        found_ns = timeline.select(slowest, scope, "due_ns")["latency_ns"]
+        if len(found_ns) < place:
+            found_ns = timeline.select(every, scope, "due_ns")["latency_ns"].drop_nulls()
+        yield scope.exact(metric, found_ns.top_k(place).sort()[0] / MILLISECOND_NS, count)
 
 
 def _sampled_hit_rate(scope: Scope, steps: pl.DataFrame, client_reads: int) -> Reading:

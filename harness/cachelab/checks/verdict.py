@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import get_args
 
-from cachelab.checks.database import database_readings, find_servers
+from cachelab.checks.cache import cache_readings, find_slabs
+from cachelab.checks.database import database_readings, database_tier
 from cachelab.checks.doubts import find_doubts, find_notes
 from cachelab.checks.durability import durability_readings
 from cachelab.checks.evidence import Evidence
@@ -54,21 +55,23 @@ def judge_evidence(evidence: Evidence, name: str, extra: Sequence[Invariant] = (
         faults=manifest.faults if manifest else [],
         load_start_ns=timeline.load.start_ns,
         readings=readings,
+        slabs=find_slabs(evidence),
         doubts=doubts,
         notes=list(find_notes(evidence)),
     )
 
 
 def _take_readings(evidence: Evidence) -> list[Reading]:
-    servers = find_servers(evidence)
+    databases = database_tier(evidence)
     readings = [
         *staleness_readings(evidence),
         *window_readings(evidence),
         *durability_readings(evidence),
         *session_readings(evidence),
-        *database_readings(evidence, servers),
+        *database_readings(evidence, databases),
+        *cache_readings(evidence),
         *traffic_readings(evidence),
-        *recovery_readings(evidence, servers),
+        *recovery_readings(evidence, databases),
     ]
     order = get_args(Metric)
     return sorted(readings, key=lambda reading: order.index(reading.metric))

@@ -29,6 +29,7 @@ class _Defaults(NamedTuple):
 
 # A tail of a few hundred samples is one or two of them, so it moves with every scheduler hiccup.
 _TAIL_MS = _Defaults(Allowance(50, 0.25), Allowance(5, 0.03))
+_PEAK_PER_S = _Defaults(Allowance(25, 0.50), Allowance(4, 0.08))
 _COUNT = _Defaults(Allowance(1, 0.25), Allowance(0.5, 0.05))
 _DEFAULTS: dict[Metric, _Defaults] = {
     "window_p50_ms": _Defaults(Allowance(10, 0.10), Allowance(1, 0.02)),
@@ -36,11 +37,14 @@ _DEFAULTS: dict[Metric, _Defaults] = {
     "window_max_ms": _TAIL_MS,
     "staleness_max_ms": _TAIL_MS,
     "read_p99_ms": _TAIL_MS,
+    "cache_read_p99_ms": _TAIL_MS,
     "recovery_ms": _Defaults(Allowance(500, 0.25), Allowance(100, 0.05)),
     "db_read_share": _Defaults(Allowance(0.005, 0.30), Allowance(0.0005, 0.04)),
-    "db_reads_peak_per_s": _Defaults(Allowance(25, 0.50), Allowance(4, 0.08)),
+    "db_reads_peak_per_s": _PEAK_PER_S,
+    "cache_node_peak_per_s": _PEAK_PER_S,
     "error_rate": _Defaults(Allowance(0.005, 0.25), Allowance(0.0005, 0.04)),
     "hit_rate": _Defaults(Allowance(0.02, 0), Allowance(0.002, 0)),
+    "gutter_hit_rate": _Defaults(Allowance(0.1, 0), Allowance(0.02, 0)),
     "achieved_rate_per_s": _Defaults(Allowance(1, 0.05), Allowance(0.2, 0.005)),
 }
 

@@ -28,7 +28,7 @@ HISTORY = Table(
         "due_ns": "integer",  # when the schedule wanted it sent
         "request": "integer",  # shared by the rows of one multi-get
         "instance": "text",  # the app node that was asked
-        "tier": "text",  # what served a read, if the service says: cache, gutter or database
+        "tier": "text",  # what served a read, if known: cache, gutter, gutter-miss or database
         "error": "text",  # why the outcome is not ok
     },
 )
@@ -76,6 +76,21 @@ CACHE_SAMPLES = Table(
     },
 )
 
+SLAB_SAMPLES = Table(
+    "slab_samples",  # memcached's slab classes, each whenever its figures have changed
+    {
+        "time_ns": "integer",
+        "node": "text",
+        "region": "text",
+        "incarnation": "integer",
+        "slab_class": "integer",
+        "chunk_bytes": "integer",
+        "pages": "integer",
+        "used_chunks": "integer",
+        "evictions": "integer",  # cumulative per incarnation
+    },
+)
+
 CACHE_EVENTS = Table(
     "cache_events",  # keyspace notifications from every cache node, replicas too
     {
@@ -94,5 +109,6 @@ TABLES = (
     STATEMENTS,
     COMMITS,
     CACHE_SAMPLES,
+    SLAB_SAMPLES,
     CACHE_EVENTS,
 )

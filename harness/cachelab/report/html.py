@@ -16,7 +16,7 @@ from cachelab.history.folder import RunFolder
 from cachelab.history.manifest import Manifest
 from cachelab.report.charts import chart_data
 from cachelab.report.outline import Outline, Row, Table, number, printable
-from cachelab.report.terminal import format_moment
+from cachelab.report.terminal import SLAB_COLUMNS, format_moment, slab_cells
 from cachelab.spec.invariant import Metric
 
 _LONGEST_TEXT = 1000
@@ -29,6 +29,11 @@ _HEADLINES: tuple[Metric, ...] = (
     "hit_rate",
     "read_p99_ms",
     "achieved_rate_per_s",
+)
+_SHOWN_IF_MEASURED: tuple[Metric, ...] = (
+    "cache_read_p99_ms",
+    "cache_node_peak_per_s",
+    "gutter_hit_rate",
 )
 
 
@@ -51,6 +56,7 @@ def render_html(
         outline=outline,
         manifest=manifest,
         figures=_figures(report),
+        slabs=_slabs(report),
         topology=_nodes_by_region_and_role(manifest),
         wan_latency=manifest.topology.get("wan", {}).get("latency", ""),
         faulted={node for fault in report.faults for node in fault.nodes},
@@ -75,10 +81,17 @@ def _shown(value: object) -> object:
 
 def _figures(report: Report) -> Table:
     rows = []
-    for metric in _HEADLINES:
+    measured = [metric for metric in _SHOWN_IF_MEASURED if report.metrics.get(metric) is not None]
+    for metric in (*_HEADLINES, *measured):
         cells = [number(region.get(metric)) for region in report.regions.values()]
         rows.append(Row("neutral", metric, "", ["", metric, *cells]))
     return Table("Figures", ["", "Metric", *report.regions], rows)
+
+
+def _slabs(report: Report) -> Table:
+    rows = [Row("neutral", slab.node, "", ["", *slab_cells(slab)]) for slab in report.slabs]
+    columns = ["", *(column.capitalize() for column in SLAB_COLUMNS)]
+    return Table("Slabs", columns, rows, "As the load ended. Evictions are those during the load.")
 
 
 def _nodes_by_region_and_role(manifest: Manifest) -> dict[str, dict[str, list[str]]]:

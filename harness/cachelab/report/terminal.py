@@ -1,6 +1,7 @@
 """The verdict, for a terminal or a CI log."""
 
 from collections.abc import Iterable
+from heapq import nlargest
 
 from rich.console import Console
 from rich.padding import Padding
@@ -8,10 +9,12 @@ from rich.table import Table
 from rich.text import Text
 
 from cachelab.checks.invariants import find_reading
-from cachelab.checks.result import InvariantResult, Reading, Report
+from cachelab.checks.result import InvariantResult, Reading, Report, Slab
 from cachelab.checks.timeline import SECOND_NS
 from cachelab.spec.invariant import Invariant, Metric
 
+SLAB_COLUMNS = ("memcached", "slab class", "chunk bytes", "pages", "used chunks", "evictions")
+_MOST_SLABS = 12
 _STYLES = {
     "pass": "green",
     "holds": "green",
@@ -35,6 +38,9 @@ _HEADLINES: tuple[Metric, ...] = (
     "read_p99_ms",
     "recovery_ms",
     "achieved_rate_per_s",
+    "cache_read_p99_ms",
+    "cache_node_peak_per_s",
+    "gutter_hit_rate",
 )
 _SHOWN_IF_ANY: tuple[Metric, ...] = (
     "lost_writes",
@@ -57,6 +63,9 @@ def print_verdict(report: Report, console: Console) -> None:
         print_rows(console, _fault_rows(report))
     console.print()
     console.print(Padding(_figures(report), (0, 0, 0, 2), expand=False))
+    if report.slabs:
+        console.print()
+        console.print(Padding(_slabs(report), (0, 0, 0, 2), expand=False))
     remarks = [(Text("doubt", "yellow"), plain(doubt)) for doubt in report.doubts]
     remarks += [(Text("note", "dim"), plain(note)) for note in report.notes]
     if remarks:
@@ -152,6 +161,26 @@ def _figures(report: Report) -> Table:
     shown += [metric for metric in _SHOWN_IF_ANY if report.metrics.get(metric)]
     for metric in shown:
         table.add_row(metric, *(_format_reading(whole_run.get((metric, one))) for one in regions))
+    return table
+
+
+def slab_cells(slab: Slab) -> list[str]:
+    """A row under `SLAB_COLUMNS`."""
+    figures = (slab.slab_class, slab.chunk_bytes, slab.pages, slab.used_chunks, slab.evictions)
+    return [slab.node, *map(format_number, figures)]
+
+
+def _slabs(report: Report) -> Table:
+    """With many classes, those that evicted most and then those that are largest."""
+    table = Table(box=None, pad_edge=False, caption_justify="left", caption_style="dim")
+    table.add_column(SLAB_COLUMNS[0], overflow="fold")
+    for column in SLAB_COLUMNS[1:]:
+        table.add_column(column, justify="right")
+    shown = nlargest(_MOST_SLABS, report.slabs, key=lambda slab: (slab.evictions, slab.pages))
+    for slab in sorted(shown, key=report.slabs.index):
+        table.add_row(*map(plain, slab_cells(slab)))
+    if others := len(report.slabs) - len(shown):
+        table.caption = f"and {others:,} more slab classes in the HTML report"
     return table
 
 

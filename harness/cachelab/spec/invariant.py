@@ -27,6 +27,9 @@ Metric = Literal[
     "read_p99_ms",
     "recovery_ms",
     "achieved_rate_per_s",
+    "cache_read_p99_ms",
+    "cache_node_peak_per_s",
+    "gutter_hit_rate",
 ]
 Phase = Literal["before", "during", "after"]
 

@@ -17,6 +17,7 @@ _TIERS = {
     b"cache": "cache",
     b"hit": "cache",
     b"gutter": "gutter",
+    b"gutter-miss": "gutter-miss",
     b"database": "database",
     b"miss": "database",
 }

@@ -4,24 +4,30 @@ import asyncio
 import re
 import time
 from abc import ABC, abstractmethod
-from contextlib import suppress
+from collections import defaultdict
+from contextlib import closing, suppress
 from pathlib import Path
 
 from redis import RedisError
 from redis.asyncio import Connection
 
 from cachelab.history.recorder import Recorder
-from cachelab.history.schema import CACHE_EVENTS, CACHE_SAMPLES
+from cachelab.history.schema import CACHE_EVENTS, CACHE_SAMPLES, SLAB_SAMPLES
 from cachelab.lab.lab import Lab
-from cachelab.lab.nodes import memcached
 from cachelab.lab.plan import Node
 from cachelab.traffic.keys import KEY_PATTERN
 
-_PERIOD_S = 0.25
+_PERIOD_S = 0.1  # well under the gap across which the checks only bound a count
+_SPARE_PERIOD_S = 0.25
 _RETRY_S = 0.05
 _TIMEOUT_S = 2
 _CHANNELS = [f"__keyevent@*__:{event}" for event in ("set", "del", "expired", "evicted")]
 _INFO_FIELD = re.compile(rb"^(run_id|role|keyspace_hits|keyspace_misses):(\w+)", re.MULTILINE)
+_STATS_FIELD = re.compile(rb"STAT (pid|time|uptime|(?:get|touch)_(?:hits|misses)) (\d+)")
+_SLAB_FIELDS = (b"chunk_size", b"total_pages", b"used_chunks", b"evicted")
+_SLAB_FIELD = re.compile(rb"STAT (?:items:)?(\d+):(%b) (\d+)" % b"|".join(_SLAB_FIELDS))
+_LONGEST_STATS_BYTES = 2**20
+_SLAB_ROWS_PER_CHUNK = 50
 
 
 class CacheObserver(ABC):
@@ -34,9 +40,17 @@ class CacheObserver(ABC):
         self.is_primary = False
         self._lab = lab
 
-    @abstractmethod
     async def run(self) -> None:
         """Watch until cancelled."""
+        while True:
+            if self.node.name in self._lab.state.responsive:
+                await self._watch()
+            is_enrolled = self.node.name in self._lab.state.enrolled
+            await asyncio.sleep(_RETRY_S if is_enrolled else _SPARE_PERIOD_S)
+
+    @abstractmethod
+    async def _watch(self) -> None:
+        """Watch until the server goes. A paused one answers when it is resumed."""
 
     def _record(self, incarnation: int, hits: int, misses: int) -> None:
         where = (time.monotonic_ns(), self.node.name, self.node.region)
@@ -44,15 +58,50 @@ class CacheObserver(ABC):
 
 
 class MemcachedObserver(CacheObserver):
-    """Counters only."""
+    """Counters, and slab classes."""
 
-    async def run(self) -> None:
+    def __init__(self, lab: Lab, node: Node, run_path: Path) -> None:
+        super().__init__(lab, node, run_path)
         self.is_primary = True
-        while True:
-            if stats := await asyncio.to_thread(memcached.stats, self._lab.state, self.node.name):
-                # In a container the process id is the same after a restart, but the counts fall.
-                self._record(stats["pid"], stats["get_hits"], stats["get_misses"])
-            await asyncio.sleep(_PERIOD_S)
+        self._slabs = Recorder(run_path, SLAB_SAMPLES)
+        self._recorded: dict[int, tuple[int, ...]] = {}
+
+    async def _watch(self) -> None:
+        address = self._lab.state.host_address(self.node.name)
+        try:
+            with suppress(ConnectionError, asyncio.IncompleteReadError):
+                reader, writer = await asyncio.open_connection(*address, limit=_LONGEST_STATS_BYTES)
+                with closing(writer):
+                    while True:
+                        writer.write(b"stats\r\nstats slabs\r\nstats items\r\n")
+                        self._note(*[await reader.readuntil(b"END\r\n") for _ in range(3)])
+                        await asyncio.sleep(_PERIOD_S)
+        finally:
+            self._slabs.flush()
+
+    def _note(self, general: bytes, slabs: bytes, items: bytes) -> None:
+        stats = {name: int(value) for name, value in _STATS_FIELD.findall(general)}
+        # In a container the process id is the same after a restart.
+        incarnation = (stats[b"time"] - stats[b"uptime"]) << 22 | stats[b"pid"]
+        # A lookup that also renews the entry is counted as a touch, and not as a get.
+        hits = stats[b"get_hits"] + stats[b"touch_hits"]
+        self._record(incarnation, hits, stats[b"get_misses"] + stats[b"touch_misses"])
+
+        classes: defaultdict[int, dict[bytes, int]] = defaultdict(dict)
+        for number, name, value in _SLAB_FIELD.findall(slabs + items):
+            classes[int(number)][name] = int(value)
+        where = (time.monotonic_ns(), self.node.name, self.node.region)
+        for number, fields in classes.items():
+            # `stats items` leaves out a class that is empty for now, and with it its evictions.
+            before = self._recorded.get(number, ())
+            evictions = before[-1] if before[:1] == (incarnation,) else 0
+            figures = ({b"evicted": evictions} | fields).get
+            row = (incarnation, number, *(figures(name, 0) for name in _SLAB_FIELDS))
+            if row != before:
+                self._recorded[number] = row
+                self._slabs.rows.append((*where, *row))
+        if len(self._slabs.rows) >= _SLAB_ROWS_PER_CHUNK:
+            self._slabs.flush()
 
 
 class RedisObserver(CacheObserver):
@@ -65,18 +114,13 @@ class RedisObserver(CacheObserver):
         pattern = f"^{re.escape(before)}{key}{re.escape(after)}$" if found else key
         self._find_key = re.compile(pattern.encode()).search
 
-    async def run(self) -> None:
-        while True:
-            if self.node.name in self._lab.state.responsive:
-                try:
-                    async with asyncio.TaskGroup() as tasks:
-                        tasks.create_task(self._sample())
-                        tasks.create_task(self._listen())
-                except* (RedisError, OSError):
-                    pass
-            await asyncio.sleep(
-                _RETRY_S if self.node.name in self._lab.state.enrolled else _PERIOD_S
-            )
+    async def _watch(self) -> None:
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._sample())
+                tasks.create_task(self._listen())
+        except* (RedisError, OSError):
+            pass
 
     async def _sample(self) -> None:
         connection = self._connection()
@@ -112,7 +156,7 @@ class RedisObserver(CacheObserver):
             port=port,
             password=state.password,
             protocol=2,
-            socket_timeout=None,  # a paused server answers when it is resumed
+            socket_timeout=None,
             socket_connect_timeout=_TIMEOUT_S,
             driver_info=None,
         )
