@@ -94,8 +94,7 @@ def offer(port: int, rate: float, seconds: float) -> tuple[float, float, float, 
             duration=f"{seconds}s",
             seed=1,
             instances=[{"name": "app", "region": "here", "host": "127.0.0.1", "port": port}],
-            primary_region="here",
-            database_url="",
+            primaries=[{"region": "here", "url": ""}],
         )
         with Traffic(job) as traffic:
             start_ns = traffic.start()

@@ -137,11 +137,11 @@ def test_redelivery_rewinds_the_slots(lab, virginia, frankfurt, key):
     # Held back when the copies are taken, so that this change is among those delivered twice.
     stall = inject(lab, "stall-invalidator")
     virginia.put(key, "new")
-    before = database.logical_slots(lab.state, lab.state.primary)
+    before = database.logical_slots(lab.state, lab.state.shard(1).primary)
     copies = "select from pg_replication_slots where temporary and confirmed_flush_lsn is not null"
 
     def let_through():
-        eventually(lambda: len(postgres.ask(lab.state, lab.state.primary, copies)) == 2)
+        eventually(lambda: len(postgres.ask(lab.state, lab.state.shard(1).primary, copies)) == 2)
         heal(lab, [stall])
         virginia.cache(key, "new")
 
@@ -149,7 +149,7 @@ def test_redelivery_rewinds_the_slots(lab, virginia, frankfurt, key):
         lambda step: step(), [let_through, lambda: inject(lab, "redeliver", window="2s")]
     )
     heal(lab, [rewind])
-    assert database.logical_slots(lab.state, lab.state.primary).keys() == before.keys()
+    assert database.logical_slots(lab.state, lab.state.shard(1).primary).keys() == before.keys()
     frankfurt.cache(key, "new")
 
 

@@ -17,9 +17,11 @@ pytestmark = pytest.mark.servers
 
 @pytest.fixture(autouse=True)
 def primary_at_home(lab):
-    if lab.state.primary != "virginia-db-1":
+    if lab.state.shard(1).primary != "virginia-db-1":
         lifecycle.reset(lab, lab.state.topology)
-        assert lab.state.primary == lab.state.readers["virginia"] == "virginia-db-1"
+        assert (
+            lab.state.shard(1).primary == lab.state.shard(1).readers["virginia"] == "virginia-db-1"
+        )
 
 
 def ask(lab, node, sql, *values, user=postgres.HARNESS_USER):
@@ -40,7 +42,7 @@ def primaries(lab):
 
 @pytest.mark.both_runtimes
 def test_a_failover_loses_no_delete_that_the_dead_slot_held(lab, virginia, frankfurt, key):
-    old = lab.state.primary
+    old = lab.state.shard(1).primary
     stall = inject(lab, "stall-invalidator")
     virginia.put(key, "new")
     assert health.wait_for_replicas(lab)
@@ -66,7 +68,7 @@ def test_a_value_that_a_failover_discards_leaves_the_cache(lab, virginia, frankf
         assert stored(lab, "frankfurt-db-1", key) == ["old"]
         virginia.cache(key, "old")
         # The WAN's latency has followed the primary.
-        assert lab.state.writers["virginia"] == "frankfurt-db-1"
+        assert lab.state.shard(1).writers["virginia"] == "frankfurt-db-1"
         with postgres.connect(lab.state, "virginia-app-1.db-write") as cursor:
             started_s = time.monotonic()
             cursor.execute("select 1")
@@ -74,7 +76,7 @@ def test_a_value_that_a_failover_discards_leaves_the_cache(lab, virginia, frankf
 
 
 def test_an_unfenced_promotion_makes_two_primaries_until_the_heal(lab, virginia, frankfurt, key):
-    old = lab.state.primary
+    old = lab.state.shard(1).primary
     with fault(lab, "partition"), fault(lab, "promote"):
         assert set(primaries(lab)) == {old, "frankfurt-db-1"}
         virginia.put(key, "stranded")
@@ -113,7 +115,7 @@ def test_a_commit_that_waits_for_a_slow_standby_is_not_refilled_stale(lab, virgi
         in_parallel(lambda step: step(), [lambda: writer.put(key, "new"), *reads])
         assert time.monotonic() - started_s >= 0.4
         virginia.cache(key, "new")
-    assert ask(lab, lab.state.primary, "show synchronous_standby_names") == [("",)]
+    assert ask(lab, lab.state.shard(1).primary, "show synchronous_standby_names") == [("",)]
 
 
 def test_a_capacity_cap_queues_queries_on_standbys_too(lab, key):
@@ -126,11 +128,11 @@ def test_a_capacity_cap_queues_queries_on_standbys_too(lab, key):
         in_parallel(read, range(8))
         assert time.monotonic() - started_s >= 0.4
     policies = "select bool_or(relrowsecurity), (select count(*) from pg_policy) from pg_class"
-    assert ask(lab, lab.state.primary, policies) == [(False, 0)]
+    assert ask(lab, lab.state.shard(1).primary, policies) == [(False, 0)]
 
 
 def test_a_connection_cap_refuses_the_service(lab, virginia, key):
-    primary = lab.state.primary
+    primary = lab.state.shard(1).primary
     with fault(lab, "capacity", query_time="1ms", connections=1):
         with pytest.raises(psycopg2.OperationalError, match="too many connections"):
             with postgres.connect(lab.state, primary, "app", "app"):
@@ -145,15 +147,15 @@ def test_a_dropped_slot_takes_its_changes_with_it_and_leaves_nothing_stuck(lab, 
     with fault(lab, "stall-invalidator"):
         virginia.put(key, "new")
         with fault(lab, "drop-slot"):
-            assert database.logical_slots(lab.state, lab.state.primary) == {}
+            assert database.logical_slots(lab.state, lab.state.shard(1).primary) == {}
         assert virginia.get(key) == "old"
     virginia.cache(key, "new")
-    assert len(database.logical_slots(lab.state, lab.state.primary)) == 2
+    assert len(database.logical_slots(lab.state, lab.state.shard(1).primary)) == 2
 
 
 def test_sql_that_truncates_is_invalidated(lab, virginia, frankfurt, key):
     with fault(lab, "sql", sql="truncate links"):
-        assert stored(lab, lab.state.primary, key) == []
+        assert stored(lab, lab.state.shard(1).primary, key) == []
     virginia.cache(key, None)
     frankfurt.cache(key, None)
 
@@ -161,4 +163,4 @@ def test_sql_that_truncates_is_invalidated(lab, virginia, frankfurt, key):
 def test_sql_that_fails_changes_nothing_and_says_why(lab, key):
     with pytest.raises(LabError, match='relation "nowhere" does not exist'):
         inject(lab, "sql", sql="delete from links; delete from nowhere")
-    assert stored(lab, lab.state.primary, key) == ["old"]
+    assert stored(lab, lab.state.shard(1).primary, key) == ["old"]

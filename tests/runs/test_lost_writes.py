@@ -20,10 +20,12 @@ def write(at_ms, value, outcome="ok", key="a", region="virginia", took_ms=10):
     return {"op": "write", "key": key, "value": value, "outcome": outcome, **times, **where}
 
 
-def lost_ms(writes, commits=(), fenced_ms=900):
-    """The fork is at 500 ms and the promotion at 1,000 ms. A commit's position is its time."""
-    rows = [(at * MS, at, *change) for at, *change in (FIRST, (500, "z", None, "z1"), *commits)]
-    surviving = pl.DataFrame(sorted(rows), ["time_ns", "lsn", "key", "was", "value"], orient="row")
+def lost_ms(writes, commits=(), fenced_ms=900, on_shard_2=()):
+    """Shard 1 forks at 500 ms and is promoted at 1,000 ms. A commit's position is its time."""
+    rows = [(at * MS, at, *change, 1) for at, *change in (FIRST, (500, "z", None, "z1"), *commits)]
+    rows += [(at * MS, 0, *change, 2) for at, *change in on_shard_2]
+    columns = ["time_ns", "lsn", "key", "was", "value", "shard"]
+    surviving = pl.DataFrame(sorted(rows), columns, orient="row")
     failover = Failover(
         old_primary="old",
         new_primary="new",
@@ -33,7 +35,8 @@ def lost_ms(writes, commits=(), fenced_ms=900):
         fenced_ns=fenced_ms * MS,
     )
     history = pl.DataFrame([write(95, "v1"), *writes], polars_schema(HISTORY))
-    marked = mark_lost(history, surviving, [failover], REGIONS)["lost_ns"]
+    homes = surviving.select("key", "shard")
+    marked = mark_lost(history, surviving, homes, [failover], REGIONS)["lost_ns"]
     assert marked[0] is None
     return [at and at // MS for at in marked[1:]]
 
@@ -69,6 +72,15 @@ def test_in_a_split_brain_only_the_old_primarys_region_goes_on_losing():
 def test_a_write_sent_before_its_region_was_repointed_can_be_lost():
     writes = [write(1050, "v2", region="frankfurt"), write(1200, "v3", region="frankfurt")]
     assert lost_ms(writes, fenced_ms=2000) == [1060, None]
+
+
+def test_a_failover_does_not_excuse_a_write_that_another_shard_never_stored():
+    writes = [write(600, "b2", key="b"), write(650, None, key="b"), write(600, "v2")]
+    assert lost_ms(writes, on_shard_2=[(100, "b", None, "b1")]) == [None, None, 1000]
+
+
+def test_another_shards_commits_say_nothing_of_when_the_fork_was():
+    assert lost_ms([write(600, "v2")], on_shard_2=[(1500, "b", None, "b1")]) == [1000]
 
 
 @pytest.mark.parametrize(

@@ -144,7 +144,7 @@ def test_lost_writes_are_those_that_only_the_old_primary_committed(lab, tmp_path
         inject(lab, "promote")
 
     folder = RunFolder(tmp_path)
-    with postgres.connect(lab.state, lab.state.primary, "app") as cursor:
+    with postgres.connect(lab.state, lab.state.shard(1).primary, "app") as cursor:
         cursor.execute(WITNESS)
     sets = ["workload.mix={read: 70, update: 27, delete: 3}", "workload.value_bytes=1"]
     sets += ["workload.timeout=1s", "workload.probes.grace=0s"]

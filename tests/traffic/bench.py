@@ -87,8 +87,7 @@ class Bench:
             seed=7,
             workers=workers,
             instances=[self.east.instance, self.west.instance],
-            primary_region="east",
-            database_url=self.links.url,
+            primaries=[{"region": "east", "url": self.links.url}],
         )
 
     @contextmanager

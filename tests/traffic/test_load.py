@@ -6,6 +6,7 @@ import pytest
 
 from cachelab.spec.workload import Mix
 from cachelab.traffic.driver import Traffic
+from cachelab.traffic.job import Primary
 from cachelab.traffic.schedule import Schedule
 from tests.traffic.bench import REQUESTS, generators, phantoms, run_load, wait_until
 
@@ -174,7 +175,7 @@ def test_an_update_of_a_deleted_key_is_followed_by_an_insert(bench):
 def test_sql_and_probes_follow_a_failover(bench, new_links):
     promoted = new_links()
     with bench.seeded(workers=2, mix={"sql_write": 1}, probes={"rate": 10, "grace": 0}) as traffic:
-        traffic.set_primary("west", promoted.url)
+        traffic.set_primaries([Primary(region="west", url=promoted.url)])
         run_load(traffic)
         traffic.sweep()
     assert set(bench.history(op="write", source="probe")["region"]) == {"west"}

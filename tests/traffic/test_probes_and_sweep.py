@@ -1,6 +1,7 @@
 import polars as pl
 import pytest
 
+from cachelab.traffic.job import Primary
 from tests.traffic.bench import run_load
 
 pytestmark = pytest.mark.servers
@@ -78,7 +79,7 @@ def test_a_sweep_retries_errors_and_counts_what_it_never_read(bench):
         bench.west.thawed.clear()
         assert traffic.sweep().missed_keys == 20
         bench.west.thawed.set()
-        traffic.set_primary("east", bench.links.url + "_gone")
+        traffic.set_primaries([Primary(region="east", url=bench.links.url + "_gone")])
         assert traffic.sweep().missed_keys == 20
 
 

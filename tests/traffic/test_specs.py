@@ -74,8 +74,7 @@ def test_a_job_that_cannot_run(fields, told):
         "duration": "1s",
         "seed": 1,
         "instances": [{"name": "app", "region": "east", "host": "127.0.0.1", "port": 1}],
-        "primary_region": "east",
-        "database_url": "",
+        "primaries": [{"region": "east", "url": ""}],
     }
     with pytest.raises(InputError, match=told):
         Job(**job | fields)

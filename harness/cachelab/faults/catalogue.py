@@ -61,6 +61,8 @@ def check(topology: Topology, fault: faults.Fault) -> None:
             raise InputError(
                 f"there is no region {region!r}. {suggestion(region, topology.regions)}"
             )
+    if isinstance(fault, faults.ShardFault) and fault.shard:
+        _check_shard(plan, fault)
     match fault:
         case faults.LinkFault():
             links.check(plan, fault)
@@ -80,11 +82,23 @@ def check(topology: Topology, fault: faults.Fault) -> None:
         case faults.NodeFault():
             targets.candidates(plan, fault)
         case faults.KillPrimary(tier="db") | faults.Promote():
-            postgres_roles.check(plan, fault.to, across_regions=isinstance(fault, faults.Promote))
-        case faults.StallInvalidator() | faults.Redeliver() if not plan.having(invalidator.ROLE):
-            raise InputError(f"{fault.do} needs a worker named {invalidator.ROLE!r}")
+            postgres_roles.check(plan, fault)
+        case faults.StallInvalidator() | faults.Redeliver():
+            invalidator.check(plan, fault)
         case faults.ExpireKey(key=None) if not topology.service.cache_key:
             raise InputError("expire-key needs a `key`, or the service's `cache_key`")
+
+
+def _check_shard(plan: Plan, fault: faults.ShardFault) -> None:
+    if fault.shard not in plan.db_shards:
+        raise InputError(
+            f"there is no Postgres shard {fault.shard}: `database.shards` is {len(plan.db_shards)}"
+        )
+    if isinstance(fault, faults.LinkFault) and not (fault.node or fault.role):
+        raise InputError(
+            f"on {fault.do}, `shard` needs a `role`, such as db-primary:"
+            " for a shard's links, give `link` a pattern"
+        )
 
 
 @as_lab_errors()

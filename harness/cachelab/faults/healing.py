@@ -21,12 +21,16 @@ def heal(lab: Lab, fault_ids: Collection[str]) -> None:
     with lab.store.locked():
         with lab.store.change() as state:
             healed = {it: state.effects.pop(it) for it in fault_ids if it in state.effects}
-            state.undo_sql += [effects.sql.undo for effects in healed.values() if effects.sql]
-        if state.succession:
-            failover.finish_failover(lab)
-        # Before any link is restored, so that nothing reaches the deposed primary through it.
-        if lab.state.deposed and not any(e.split_brain for e in state.effects.values()):
-            failover.end_split_brain(lab)
+            for effects in healed.values():
+                for number, sql in effects.sql.items():
+                    state.shard(number).undo_sql.append(sql.undo)
+        held_split = {effects.split_shard for effects in state.effects.values()}
+        for number in state.plan.db_shards:
+            if state.shard(number).succession:
+                failover.finish_failover(lab, number)
+            # Before any link is restored, so that nothing reaches the deposed primary through it.
+            if lab.state.shard(number).deposed and number not in held_split:
+                failover.end_split_brain(lab, number)
         reconcile(lab)
     for fault_id, effects in healed.items():
         _await_return(lab, fault_id, effects)

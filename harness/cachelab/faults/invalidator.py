@@ -1,17 +1,21 @@
 """Faults of the stream of changes that invalidators read."""
 
+from contextlib import AbstractContextManager, ExitStack
 from fnmatch import fnmatchcase
 
 from psycopg2 import sql
+from psycopg2.extensions import cursor as Cursor
 
-from cachelab.errors import LabError
-from cachelab.faults import nodes
+from cachelab.errors import InputError, LabError
+from cachelab.faults import nodes, targets
 from cachelab.faults.healing import await_nodes
 from cachelab.faults.strike import NO_EFFECTS, Strike
 from cachelab.lab import database
 from cachelab.lab.effects import Effects, PrimarySql
 from cachelab.lab.nodes import postgres
 from cachelab.lab.nodes.postgres import SERVICE_DATABASE
+from cachelab.lab.plan import Plan
+from cachelab.lab.state import LabState
 from cachelab.spec import faults
 from cachelab.spec.base import format_duration
 
@@ -26,67 +30,106 @@ from pg_publication where pubinsert or pubupdate or pubdelete or pubtruncate
 """
 
 
+def check(plan: Plan, fault: faults.StallInvalidator | faults.Redeliver) -> None:
+    """Refuse a fault that has no worker to aim at."""
+    if not plan.having(ROLE):
+        raise InputError(f"{fault.do} needs a worker named {ROLE!r}")
+    is_stall = isinstance(fault, faults.StallInvalidator)
+    if is_stall and not plan.having(ROLE, db_shard=fault.shard):
+        raise InputError(f"{fault.do} of one shard needs `per_shard: true` on that worker")
+
+
 def stall(strike: Strike, fault: faults.StallInvalidator) -> None:
-    stalled = [node.name for node in strike.state.plan.having(ROLE, region=fault.region)]
-    nodes.freeze(strike, stalled, "stall")
+    stalled = strike.state.plan.having(ROLE, region=fault.region, db_shard=fault.shard)
+    nodes.freeze(strike, [node.name for node in stalled], "stall")
 
 
 def drop_slot(strike: Strike, fault: faults.DropSlot) -> None:
     state = strike.state
     doomed = [
         (node.name, slot)
-        for node in state.plan.having("db")
+        for node in state.plan.having("db", db_shard=fault.shard)
         for slot in database.logical_slots(state, node.name)
         if fnmatchcase(slot, fault.slot)
     ]
     if not doomed:
         raise LabError(f"no logical slot matches {fault.slot!r}")
-    strike.begin(f"drop slot {', '.join(slot for _, slot in doomed)}", nodes=dict(doomed))
+    slots = ", ".join(dict.fromkeys(slot for _, slot in doomed))
+    strike.begin(f"drop slot {slots}{targets.on_shard(fault)}", nodes=dict(doomed))
     seen_gone = [database.drop_slot(state, node, slot) for node, slot in doomed]
     strike.confirm(lambda: all(seen_gone), timeout_s=0)
 
 
 def redeliver(strike: Strike, fault: faults.Redeliver) -> None:
     state = strike.state
-    primary, readers = state.primary, [node.name for node in state.plan.having(ROLE)]
-    if not (slots := database.logical_slots(state, primary)):
-        raise LabError("the Postgres primary has no logical slot to rewind")
-    copies = {slot: f"rewind_{strike.id}_{number}" for number, slot in enumerate(slots)}
-    # Temporary copies go with this connection, whatever becomes of the fault.
-    with postgres.connect(state, primary, SERVICE_DATABASE) as cursor:
-        for slot, copy in copies.items():
-            cursor.execute(_COPY_SLOT, [slot, copy, True])
+    workers = state.plan.having(ROLE, db_shard=fault.shard) or state.plan.having(ROLE)
+    readers = [node.name for node in workers]
+    with ExitStack() as connections:
+        bookmarks = [
+            _Bookmark(strike, primary, connections.enter_context(_connect(state, primary)))
+            for primary in (shard.primary for shard in state.shard_or_all(fault.shard))
+        ]
         strike.ending.wait(fault.window.total_seconds())
         with strike.lab.store.locked():
-            if primary not in strike.state.responsive:
-                raise LabError(f"{primary} went down before its slots could be rewound")
+            for primary in (bookmark.primary for bookmark in bookmarks):
+                if primary not in strike.state.responsive:
+                    raise LabError(f"{primary} went down before its slots could be rewound")
             description = f"redeliver the last {format_duration(fault.window)} of changes"
-            strike.begin(description, Effects(killed=readers), readers)
-            reached = database.logical_slots(state, primary)
-            for slot in reached.keys() & copies:
-                database.drop_slot(state, primary, slot)
-                cursor.execute(_COPY_SLOT, [copies[slot], slot, False])
-            rewound = database.logical_slots(state, primary)
-            strike.confirm(lambda: any(rewound[it] < reached[it] for it in reached), timeout_s=0)
+            strike.begin(description + targets.on_shard(fault), Effects(killed=readers), readers)
+            went_back = [bookmark.rewind(state) for bookmark in bookmarks]
+            strike.confirm(lambda: any(went_back), timeout_s=0)
             strike.change(NO_EFFECTS)
     await_nodes(strike.lab, readers)
 
 
+class _Bookmark:
+    """Temporary copies of a primary's slots. They go with the cursor, whatever else happens."""
+
+    def __init__(self, strike: Strike, primary: str, cursor: Cursor) -> None:
+        if not (slots := database.logical_slots(strike.state, primary)):
+            raise LabError(f"the Postgres primary {primary} has no logical slot to rewind")
+        self.primary, self._cursor = primary, cursor
+        self._copies = {slot: f"rewind_{strike.id}_{number}" for number, slot in enumerate(slots)}
+        for slot, copy in self._copies.items():
+            cursor.execute(_COPY_SLOT, [slot, copy, True])
+
+    def rewind(self, state: LabState) -> bool:
+        """Whether some slot went back."""
+        reached = database.logical_slots(state, self.primary)
+        for slot in reached.keys() & self._copies:
+            database.drop_slot(state, self.primary, slot)
+            self._cursor.execute(_COPY_SLOT, [self._copies[slot], slot, False])
+        rewound = database.logical_slots(state, self.primary)
+        return any(rewound[slot] < reached[slot] for slot in reached)
+
+
 def drop_events(strike: Strike, fault: faults.DropEvents) -> None:
     state = strike.state
-    with postgres.connect(state, state.primary, SERVICE_DATABASE) as cursor:
+    shards = state.shard_or_all(fault.shard)
+    effects = Effects(sql={shard.number: _silencing(state, shard.primary) for shard in shards})
+    strike.begin(f"silently drop all changes{targets.on_shard(fault)}", effects)
+    strike.confirm(lambda: not any(_publications(state, shard.primary) for shard in shards))
+
+
+def _silencing(state: LabState, primary: str) -> PrimarySql:
+    if not (publications := _publications(state, primary)):
+        raise LabError(f"the service's database on {primary} publishes no changes")
+    with _connect(state, primary) as cursor:
 
         def publish(name: str, kinds: str) -> str:
             template = sql.SQL("alter publication {} set (publish = {})")
             return template.format(sql.Identifier(name), sql.Literal(kinds)).as_string(cursor)
 
-        def publishing() -> list[tuple[str, str]]:
-            cursor.execute(_PUBLICATIONS)
-            return [(name, kinds) for name, kinds in cursor]
-
-        if not (publications := publishing()):
-            raise LabError("the service's database publishes no changes")
         do = ";".join(publish(name, "") for name, _ in publications)
         undo = ";".join(publish(name, kinds) for name, kinds in publications)
-        strike.begin("silently drop all changes", Effects(sql=PrimarySql(do=do, undo=undo)))
-        strike.confirm(lambda: not publishing())
+    return PrimarySql(do=do, undo=undo)
+
+
+def _publications(state: LabState, primary: str) -> list[tuple[str, str]]:
+    with _connect(state, primary) as cursor:
+        cursor.execute(_PUBLICATIONS)
+        return [(name, kinds) for name, kinds in cursor]
+
+
+def _connect(state: LabState, primary: str) -> AbstractContextManager[Cursor]:
+    return postgres.connect(state, primary, SERVICE_DATABASE)

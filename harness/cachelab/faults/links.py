@@ -42,7 +42,7 @@ def check(plan: Plan, fault: faults.LinkFault) -> None:
                     f"{node.name} shares its cache links with other nodes:"
                     f" aim at its own with `link: {node.name}.*`, or at a cache node"
                 )
-    elif len(plan.readers) < 2 or (fault.between and len(set(fault.between)) < 2):
+    elif len(plan.regions) < 2 or (fault.between and len(set(fault.between)) < 2):
         raise InputError(f"{fault.do} needs two regions, or a `node`, `role` or `link`")
 
 

@@ -23,7 +23,7 @@ def kill(strike: Strike, fault: faults.Kill) -> None:
 
 def kill_primary(strike: Strike, fault: faults.KillPrimary) -> None:
     if fault.tier == "db":
-        postgres_roles.kill_and_fail_over(strike, fault.to)
+        postgres_roles.kill_and_fail_over(strike, fault)
     else:
         aim = faults.Kill(role="cache-primary", region=fault.region)
         _kill(strike, targets.resolve(strike.state, aim), fail_over=True)
@@ -65,13 +65,18 @@ def lose_region(strike: Strike, fault: faults.LoseRegion) -> None:
     region = fault.region or list(state.topology.regions)[-1]
     nodes = [name for name in state.plan.nodes if state.plan.nodes[name].region == region]
     nodes = [name for name in nodes if name in state.enrolled]
-    elsewhere = [name for name in state.upstreams if name not in nodes]
-    fails_over = state.primary in nodes and elsewhere
     with strike.lab.store.locked():
-        successor = postgres_roles.choose_successor(state, elsewhere) if fails_over else None
+        state = strike.state
+        successors = [
+            postgres_roles.choose_successor(state, shard, elsewhere)
+            for shard in state.shards
+            if shard.primary in nodes
+            and (elsewhere := [name for name in shard.upstreams if name not in nodes])
+        ]
         strike.begin(f"lose all of {region}", Effects(killed=nodes), nodes)
-        if successor:
-            postgres_roles.promote_successor(strike, successor, fenced_ns=time.monotonic_ns())
+        fenced_ns = time.monotonic_ns()
+        for successor in successors:
+            postgres_roles.promote_successor(strike, successor, fenced_ns)
     _confirm_dead(strike, nodes)
 
 
@@ -102,7 +107,7 @@ def _restart(strike: Strike, nodes: list[str], data: str) -> None:
         _confirm_dead(strike, nodes)
         with lab.store.change() as state:
             state.keep_entries.update(saved)
-            for standby in state.upstreams.keys() & nodes if data == "empty" else ():
+            for standby in set(state.standbys) & set(nodes) if data == "empty" else ():
                 state.discard_data(standby)
         strike.change(NO_EFFECTS)
     if await_nodes(lab, nodes):

@@ -6,6 +6,7 @@ Queries then really hold their connections and queue behind one another, on stan
 
 import time
 
+from cachelab.faults import targets
 from cachelab.faults.strike import Strike
 from cachelab.lab.database import SERVICE_TABLES_SQL
 from cachelab.lab.effects import Effects, PrimarySql
@@ -70,19 +71,22 @@ def capacity(strike: Strike, fault: faults.Capacity) -> None:
     if fault.connections:
         do, undo = do + _LIMIT.format(fault.connections), undo + _LIMIT.format(-1)
         words += f", {fault.connections} connections"
-    servers = [node.name for node in strike.state.plan.having("db")]
-    strike.begin(f"cap Postgres at {words}", Effects(sql=PrimarySql(do=do, undo=undo)), servers)
-    strike.confirm(lambda: _query_s(strike.state, name) >= seconds)
+    numbers = [shard.number for shard in strike.state.shard_or_all(fault.shard)]
+    servers = [node.name for node in strike.state.plan.having("db", db_shard=fault.shard)]
+    effects = Effects(sql=dict.fromkeys(numbers, PrimarySql(do=do, undo=undo)))
+    strike.begin(f"cap Postgres at {words}{targets.on_shard(fault)}", effects, servers)
+    strike.confirm(lambda: all(_query_s(strike.state, it, name) >= seconds for it in numbers))
     if fault.connections:
         for server in servers:
             postgres.ask(strike.state, server, _END_SURPLUS, SERVICE_USER, fault.connections)
 
 
-def _query_s(state: LabState, policy: str) -> float:
-    """How long the primary takes over a trivial query of the service's."""
-    if state.primary not in state.responsive:
+def _query_s(state: LabState, shard: int, policy: str) -> float:
+    """How long a shard's primary takes over a trivial query of the service's."""
+    primary = state.shard(shard).primary
+    if primary not in state.responsive:
         return 0
-    with postgres.connect(state, state.primary, SERVICE_DATABASE) as cursor:
+    with postgres.connect(state, primary, SERVICE_DATABASE) as cursor:
         cursor.execute("select polrelid::regclass from pg_policy where polname = %s", [policy])
         tables = [table for (table,) in cursor]
         cursor.execute(f"set role {SERVICE_USER}")

@@ -12,6 +12,7 @@ from cachelab.lab.links import baseline_ms
 from cachelab.lab.nodes import postgres
 from cachelab.lab.plan import Plan
 from cachelab.lab.state import LabState
+from cachelab.lab.waiting import in_parallel
 from cachelab.spec import faults
 
 _MILLISECOND = timedelta(milliseconds=1)
@@ -23,7 +24,7 @@ def check(plan: Plan, fault: faults.NodeFault) -> None:
     """Refuse a target that can never be a standby."""
     aimed = targets.candidates(plan, fault, "db-replica")
     if (
-        len(plan.having("db")) < 2
+        len(plan.having("db", db_shard=1)) < 2
         or fault.role == "db-primary"
         or {n.role for n in aimed} != {"db"}
     ):
@@ -32,7 +33,7 @@ def check(plan: Plan, fault: faults.NodeFault) -> None:
 
 def replica_lag(strike: Strike, fault: faults.ReplicaLag) -> None:
     state = strike.state
-    readers = [name for name in state.readers.values() if name in state.upstreams]
+    readers = [it for it in state.shard(fault.shard).readers.values() if it in state.standbys]
     if readers and not (fault.node or fault.region or fault.all):
         standbys = readers[:1]  # lag shows only on a standby that is read
     else:
@@ -49,23 +50,30 @@ def replica_lag(strike: Strike, fault: faults.ReplicaLag) -> None:
     holding = "select from pg_stat_activity where wait_event = 'RecoveryApplyDelay'"
 
     def holds_a_commit() -> bool:
-        postgres.ask(strike.state, strike.state.primary, _EMPTY_COMMIT)
+        for primary in {strike.state.shard_of(name).primary for name in standbys}:
+            postgres.ask(strike.state, primary, _EMPTY_COMMIT)
         return all(postgres.ask(strike.state, name, holding) for name in standbys)
 
     strike.confirm(holds_a_commit)
 
 
 def slow_standby(strike: Strike, fault: faults.SlowStandby) -> None:
-    primary = strike.state.primary
-    standby = targets.resolve(strike.state, fault, "db-replica")[0]
-    delay_ms = fault.delay // _MILLISECOND
-    acknowledgements = LinkScope(links=[f"{standby}.replication"], direction="out")
+    state = strike.state
+    chosen: dict[str, str] = {}  # by primary, since each waits for one
+    for standby in targets.resolve(state, fault, "db-replica"):
+        chosen.setdefault(state.shard_of(standby).primary, standby)
+    standbys, delay_ms = list(chosen.values()), fault.delay // _MILLISECOND
+    acknowledgements = LinkScope(links=[f"{it}.replication" for it in standbys], direction="out")
     effects = Effects(
-        settings={primary: {"synchronous_standby_names": f'"{standby}"'}},
+        settings={it: {"synchronous_standby_names": f'"{chosen[it]}"'} for it in chosen},
         links=[LinkEffect(scope=acknowledgements, latency_ms=delay_ms)],
     )
-    strike.begin(f"commits wait {delay_ms} ms for {standby}", effects, [primary, standby])
-    strike.confirm(lambda: _commit_waits(strike.state, primary, fault.delay.total_seconds() * 0.9))
+    description = f"commits wait {delay_ms} ms for {', '.join(standbys)}"
+    strike.begin(description, effects, [*chosen, *standbys])
+    least_s = fault.delay.total_seconds() * 0.9
+    strike.confirm(
+        lambda: all(in_parallel(lambda it: _commit_waits(strike.state, it, least_s), chosen))
+    )
 
 
 def _way_there_ms(state: LabState, standby: str) -> int:

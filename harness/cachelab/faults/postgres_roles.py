@@ -8,47 +8,50 @@ from cachelab.lab.effects import Effects
 from cachelab.lab.failover import fail_over
 from cachelab.lab.nodes import postgres
 from cachelab.lab.plan import Plan
-from cachelab.lab.state import LabState
+from cachelab.lab.state import LabState, Shard
 from cachelab.spec import faults
 from cachelab.spec.suggest import suggestion
 
 
-def check(plan: Plan, to: str | None, across_regions: bool) -> None:
+def check(plan: Plan, fault: faults.KillPrimary | faults.Promote) -> None:
     """Refuse a failover that this topology has no standby for."""
-    names = [node.name for node in plan.having("db")]
-    if len(plan.readers if across_regions else names) < 2:
+    names, across_regions = [n.name for n in plan.having("db")], isinstance(fault, faults.Promote)
+    if len(plan.regions if across_regions else plan.having("db", db_shard=1)) < 2:
         where = " in another region" if across_regions else ""
         raise InputError(f"a failover needs a Postgres standby{where}")
-    if to and to not in (valid := [*names, *plan.readers]):
+    if (to := fault.to) and to not in (valid := [*names, *plan.regions]):
         raise InputError(f"there is no Postgres server or region {to!r}. {suggestion(to, valid)}")
+    if to in names and fault.shard not in (None, plan.nodes[to].db_shard):
+        raise InputError(f"{to} is not of shard {fault.shard}")
 
 
-def kill_and_fail_over(strike: Strike, to: str | None) -> None:
+def kill_and_fail_over(strike: Strike, fault: faults.KillPrimary) -> None:
     """The heal brings the old primary back as a standby."""
     with strike.lab.store.locked():
         state = strike.state
-        successor = choose_successor(state, _standbys(state, to))
-        old = [state.primary]
-        strike.begin(f"kill the Postgres primary {state.primary}", Effects(killed=old), old)
+        shard, standbys = _aim(state, fault)
+        successor = choose_successor(state, shard, standbys)
+        old = [shard.primary]
+        strike.begin(f"kill the Postgres primary {shard.primary}", Effects(killed=old), old)
         promote_successor(strike, successor, fenced_ns=time.monotonic_ns())
 
 
 def promote(strike: Strike, fault: faults.Promote) -> None:
     with strike.lab.store.locked():
         state = strike.state
-        nodes, home = state.plan.nodes, state.primary_region
-        remote = [name for name in _standbys(state, fault.to) if nodes[name].region != home]
-        successor = choose_successor(state, remote)
-        description = f"promote {successor} without fencing {state.primary}"
-        strike.begin(description, Effects(split_brain=True), [successor, state.primary])
+        shard, standbys = _aim(state, fault)
+        remote = [it for it in standbys if state.plan.nodes[it].region != state.region_of(shard)]
+        successor = choose_successor(state, shard, remote)
+        description = f"promote {successor} without fencing {shard.primary}"
+        strike.begin(description, Effects(split_shard=shard.number), [successor, shard.primary])
         promote_successor(strike, successor, fenced_ns=None)
 
 
-def choose_successor(state: LabState, standbys: list[str]) -> str:
+def choose_successor(state: LabState, shard: Shard, standbys: list[str]) -> str:
     """The nearest standby that answers."""
-    if state.deposed:
+    if shard.deposed:
         raise LabError("there are already two primaries: heal that first")
-    nearest = sorted(standbys, key=lambda n: state.plan.nodes[n].region != state.primary_region)
+    nearest = sorted(standbys, key=lambda n: state.plan.nodes[n].region != state.region_of(shard))
     for name in nearest:
         if postgres.position(state, name) is not None:
             return name
@@ -63,5 +66,8 @@ def promote_successor(strike: Strike, successor: str, fenced_ns: int | None) -> 
         strike.note(f"{successor} promoted, and the others repointed")
 
 
-def _standbys(state: LabState, to: str | None) -> list[str]:
-    return [name for name in state.upstreams if to in (None, name, state.plan.nodes[name].region)]
+def _aim(state: LabState, fault: faults.KillPrimary | faults.Promote) -> tuple[Shard, list[str]]:
+    """The shard that a fault means, and those of its standbys that `to` allows."""
+    nodes, to = state.plan.nodes, fault.to
+    shard = state.shard_of(to) if to in nodes else state.shard(fault.shard)
+    return shard, [name for name in shard.upstreams if to in (None, name, nodes[name].region)]

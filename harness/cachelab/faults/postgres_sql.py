@@ -8,12 +8,14 @@ import psycopg2
 from psycopg2.extensions import cursor as Cursor
 
 from cachelab.errors import LabError
+from cachelab.faults import targets
 from cachelab.faults.strike import Strike
 from cachelab.history.folder import RunFolder
 from cachelab.history.recorder import Recorder
 from cachelab.history.schema import HISTORY
 from cachelab.lab.database import SERVICE_TABLES_SQL
 from cachelab.lab.nodes import postgres
+from cachelab.lab.state import LabState, Shard
 from cachelab.lab.truth import read_truth
 from cachelab.lab.waiting import wait_for
 from cachelab.spec import faults
@@ -24,33 +26,44 @@ _QUOTED_CHARACTERS = 60
 
 def run_sql(strike: Strike, fault: faults.Sql) -> None:
     state = strike.state
-    if state.primary not in state.responsive:
-        raise LabError("the Postgres primary is down")
-    strike.begin(f"SQL: {' '.join(fault.sql.split())[:_QUOTED_CHARACTERS]}", nodes=[state.primary])
-    api, run_path = state.topology.service, strike.lab.store.current_run()
+    shards = state.shard_or_all(fault.shard)
+    primaries = [shard.primary for shard in shards]
+    if down := [primary for primary in primaries if primary not in state.responsive]:
+        raise LabError(f"the Postgres primary {down[0]} is down")
+    quoted = " ".join(fault.sql.split())[:_QUOTED_CHARACTERS]
+    strike.begin(f"SQL{targets.on_shard(fault)}: {quoted}", nodes=primaries)
+    run_path = strike.lab.store.current_run()
+    changed = sum(_commit(state, shard, fault.sql, run_path) for shard in shards)
+    if run_path:
+        strike.note(f"{changed:,} keys changed")
+    strike.confirm(lambda: True)  # every shard has committed, or `_commit` would have raised
+
+
+def _commit(state: LabState, shard: Shard, statements: str, run_path: Path | None) -> int:
+    """Returns how many of the run's keys changed."""
+    api = state.topology.service
     try:
-        with postgres.connect(state, state.primary, postgres.SERVICE_DATABASE) as cursor:
+        with postgres.connect(state, shard.primary, postgres.SERVICE_DATABASE) as cursor:
             cursor.execute("begin")
             keys = _hold_writers(cursor, run_path, state.runs - 1) if run_path else []
             start_ns = time.monotonic_ns()
             before = read_truth(cursor, api, keys)
-            cursor.execute(fault.sql)
+            cursor.execute(statements)
             after = read_truth(cursor, api, keys)
             cursor.execute("commit")
             end_ns = time.monotonic_ns()
     except psycopg2.Error as error:
-        raise LabError(f"the SQL failed: {str(error).strip()}") from None
+        raise LabError(f"the SQL failed on {shard.primary}: {str(error).strip()}") from None
     changed = {key: value for key, value in after.items() if value != before[key]}
     if run_path:
         recorder = Recorder(run_path, HISTORY)
         shared = {"op": "write", "start_ns": start_ns, "end_ns": end_ns, "outcome": "ok"}
-        shared |= {"region": state.primary_region, "source": "setup"}
+        shared |= {"region": state.region_of(shard), "source": "setup"}
         for key, value in changed.items():
             row = shared | {"key": key, "value": value}
             recorder.rows.append(tuple(row.get(column) for column in HISTORY.columns))
         recorder.flush()
-        strike.note(f"{len(changed):,} keys changed")
-    strike.confirm(lambda: cursor.statusmessage == "COMMIT")
+    return len(changed)
 
 
 def _hold_writers(cursor: Cursor, run_path: Path, namespace: int) -> list[str]:

@@ -8,7 +8,7 @@ from cachelab.lab.caches.layout import layout_of, primaries
 from cachelab.lab.nodes.engine import engine_of
 from cachelab.lab.plan import TOXIPROXY, Node, Plan
 from cachelab.lab.state import LabState
-from cachelab.spec.faults import NodeFault
+from cachelab.spec.faults import NodeFault, ShardFault
 from cachelab.spec.suggest import suggestion
 
 _CHANGING_ROLES = {
@@ -44,6 +44,8 @@ def candidates(plan: Plan, fault: NodeFault, default_role: str | None = None) ->
     nodes = [node for node in nodes if fault.region in (None, node.region)]
     if not nodes:
         raise InputError(f"no node fits this {fault.do}")
+    if fault.shard and not (nodes := [node for node in nodes if node.db_shard == fault.shard]):
+        raise InputError(f"none of this {fault.do}'s nodes is of Postgres shard {fault.shard}")
     return nodes
 
 
@@ -51,19 +53,27 @@ def resolve(state: LabState, fault: NodeFault, default_role: str | None = None) 
     """The nodes that a fault means now."""
     nodes = [n for n in candidates(state.plan, fault, default_role) if n.name in state.enrolled]
     role = fault.role or (None if fault.node else default_role)
+    shard = state.shard(fault.shard)
+    if not (fault.node or fault.all):
+        nodes = [node for node in nodes if node.db_shard in (None, shard.number)]
     if role:
         nodes = _playing(state, role, [node for node in nodes if node.name not in state.killed])
     if not nodes:
         raise LabError(f"no running node fits this {fault.do}")
     if fault.node or fault.all:
         return [node.name for node in nodes]
-    local = [node for node in nodes if node.region == state.primary_region]
+    local = [node for node in nodes if node.region == state.region_of(shard)]
     return [_busiest(state, local or nodes).name]
+
+
+def on_shard(fault: ShardFault) -> str:
+    """The end of a description that names no node."""
+    return f" on shard {fault.shard}" if fault.shard else ""
 
 
 def _playing(state: LabState, role: str, nodes: list[Node]) -> list[Node]:
     if role in ("db-primary", "db-replica"):
-        return [node for node in nodes if (node.name in state.upstreams) == (role == "db-replica")]
+        return [node for node in nodes if (node.name in state.standbys) == (role == "db-replica")]
     if role in ("cache-primary", "cache-replica"):
         answering = [node for node in nodes if node.name in state.responsive]
         leads = role == "cache-primary"

@@ -40,6 +40,7 @@ class FaultRecord(Record):
 class Failover(Record):
     """A Postgres promotion."""
 
+    shard: int = 1
     old_primary: str
     new_primary: str
     promoted_ns: int
@@ -58,6 +59,8 @@ class NodeRecord(Record):
     role: str
     """db, cache, gutter, app, invalidator, or a worker's name."""
     region: str
+    db_shard: int | None = None
+    """The Postgres shard of a server, or of a worker that has one."""
 
 
 class Machine(Record):

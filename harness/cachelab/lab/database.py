@@ -4,7 +4,7 @@ from psycopg2.extensions import cursor as Cursor
 
 from cachelab.lab.nodes import postgres
 from cachelab.lab.nodes.postgres import SERVICE_DATABASE, SERVICE_USER
-from cachelab.lab.state import LabState
+from cachelab.lab.state import LabState, Shard
 from cachelab.lab.waiting import poll, wait_for
 from cachelab.spec.tokens import TOKEN_PATTERN
 
@@ -57,9 +57,9 @@ end $$
 """
 
 
-def create(state: LabState) -> None:
+def create(state: LabState, shard: Shard) -> None:
     """Make the service's role and database. It is a superuser until `finish`, for extensions."""
-    with postgres.connect(state, state.primary) as cursor:
+    with postgres.connect(state, shard.primary) as cursor:
         cursor.execute("create extension pg_stat_statements")
         # Names in a user's SQL must mean what they mean to the service, not the audit's schema.
         cursor.execute(f"alter role current_user set search_path = {SERVICE_USER}, public")
@@ -71,30 +71,30 @@ def create(state: LabState) -> None:
         _copy_database(cursor, SERVICE_DATABASE, "template1")
 
 
-def finish(state: LabState) -> None:
+def finish(state: LabState, shard: Shard) -> None:
     """After the migration: add the audit, and keep a copy to restore from."""
-    with postgres.connect(state, state.primary, SERVICE_DATABASE) as cursor:
+    with postgres.connect(state, shard.primary, SERVICE_DATABASE) as cursor:
         cursor.execute(_AUDIT)
         # A superuser would be exempt from the limits that the capacity fault sets.
         cursor.execute(f"alter role {SERVICE_USER} nosuperuser")
-    with postgres.connect(state, state.primary) as cursor:
+    with postgres.connect(state, shard.primary) as cursor:
         _copy_database(cursor, _TEMPLATE, SERVICE_DATABASE)
 
 
-def restore(state: LabState) -> None:
+def restore(state: LabState, shard: Shard) -> None:
     """Go back to the database as the migration left it. The service must be stopped."""
-    for node in state.plan.having("db"):
+    for node in state.plan.having("db", db_shard=shard.number):
         for slot in logical_slots(state, node.name):
             drop_slot(state, node.name, slot)
         postgres.ask(state, node.name, "select pg_stat_statements_reset()")
-    with postgres.connect(state, state.primary) as cursor:
+    with postgres.connect(state, shard.primary) as cursor:
         cursor.execute(f"drop database if exists {SERVICE_DATABASE} with (force)")
         _copy_database(cursor, SERVICE_DATABASE, _TEMPLATE)
 
 
-def service_tables(state: LabState) -> list[str]:
+def service_tables(state: LabState, shard: Shard) -> list[str]:
     """The bare names of the service's tables, and of its views, which a read may name instead."""
-    with postgres.connect(state, state.primary, SERVICE_DATABASE) as cursor:
+    with postgres.connect(state, shard.primary, SERVICE_DATABASE) as cursor:
         cursor.execute(f"select relname from ({SERVICE_TABLES_SQL}) t union all {_VIEWS_SQL}")
         return [name for (name,) in cursor]
 
@@ -131,13 +131,13 @@ def drop_slot(state: LabState, node: str, slot: str) -> bool:
     return wait_for(is_gone, f"slot {slot} on {node} to be dropped", 10)
 
 
-def wait_for_invalidators(state: LabState) -> None:
+def wait_for_invalidators(state: LabState, shard: Shard) -> None:
     """Briefly, so that deletes for the seeding do not land in the load. Some never acknowledge."""
-    with postgres.connect(state, state.primary, SERVICE_DATABASE) as cursor:
+    with postgres.connect(state, shard.primary, SERVICE_DATABASE) as cursor:
         cursor.execute("select coalesce(max(lsn) - '0/0', 0) from cachelab.commits")
         [(last_change,)] = cursor.fetchall()
     poll(
-        lambda: all(at >= last_change for at in logical_slots(state, state.primary).values()),
+        lambda: all(at >= last_change for at in logical_slots(state, shard.primary).values()),
         _ACKNOWLEDGEMENT_WAIT_S,
     )
 

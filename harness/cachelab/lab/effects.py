@@ -35,7 +35,7 @@ class SlotChange(Record):
 
 
 class PrimarySql(Record):
-    """Statements kept in force on whichever Postgres server is the primary. Both are idempotent."""
+    """Statements kept in force on whichever server is a shard's primary. Both are idempotent."""
 
     do: str
     undo: str
@@ -50,6 +50,7 @@ class Effects(Record):
     settings: dict[str, dict[str, str]] = {}
     """Server settings, by node."""
     slots: SlotChange | None = None
-    sql: PrimarySql | None = None
-    split_brain: bool = False
-    """Keeps a deposed Postgres primary from being fenced."""
+    sql: dict[int, PrimarySql] = {}
+    """By Postgres shard."""
+    split_shard: int | None = None
+    """Keeps this shard's deposed primary from being fenced."""

@@ -35,7 +35,7 @@ def node_problem(state: LabState, node: str) -> str | None:
     rows = postgres.ask(state, node, f"select pg_is_in_recovery(), {streaming}")
     if rows is None:
         return "it does not answer"
-    if node in state.upstreams:
+    if node in state.standbys:
         return None if rows == [(True, True)] else "it is not following the primary"
     return "it is still in recovery" if rows[0][0] else None
 
@@ -57,8 +57,9 @@ def problems(state: LabState) -> Iterator[str]:
             yield f"{node}: {found}"
         if node in state.responsive and state.settings_of(node) != state.configured.get(node, {}):
             yield f"{node}: it has a fault's settings"
-    if statements_in_force(state) != state.applied_sql:
-        yield f"{state.primary}: a fault's SQL is not undone"
+    for shard in state.shards:
+        if statements_in_force(state, shard) != shard.applied_sql:
+            yield f"{shard.primary}: a fault's SQL is not undone"
     for region in state.plan.cache_regions:
         if found := layout_of(state).problem(state, region):
             yield found
@@ -93,24 +94,26 @@ def wait_until_whole(lab: Lab) -> None:
             cluster.form(lab, region)
         if not state.effects:
             with lab.store.change() as state:
-                state.undo_sql, state.applied_sql, state.reshaped = [], [], set()
+                state.reshaped = set()
+                for shard in state.shards:
+                    shard.undo_sql, shard.applied_sql = [], []
     if reshaped:
         wait()
 
 
 def wait_for_replicas(lab: Lab, timeout_s: float = _SERVER_TIMEOUT_S) -> bool:
-    """Whether every standby has replayed, in time, all that the primary has written by now."""
+    """Whether every standby has replayed, in time, all that its primary has written by now."""
     state = lab.state
-    written = postgres.position(state, state.primary)
-    behind = set(state.upstreams)
+    written = {primary: postgres.position(state, primary) for primary in state.primaries}
+    behind = {node: written[state.shard_of(node).primary] or 0 for node in state.standbys}
 
     def caught_up() -> bool:
-        behind.difference_update(
-            [node for node in behind if (postgres.position(state, node) or 0) >= (written or 0)]
-        )
+        for node, goal in behind.copy().items():
+            if (postgres.position(state, node) or 0) >= goal:
+                del behind[node]
         return not behind
 
-    return written is not None and poll(caught_up, timeout_s)
+    return None not in written.values() and poll(caught_up, timeout_s)
 
 
 def _outlast(lab: Lab, problem: Callable[[], str | None], timeout_s: float) -> str | None:

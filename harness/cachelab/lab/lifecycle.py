@@ -21,7 +21,7 @@ from cachelab.lab.nodes.engine import engine_of
 from cachelab.lab.plan import CACHE_ROLES, MIGRATION, TOXIPROXY, Plan
 from cachelab.lab.ports import free_ports
 from cachelab.lab.reconcile import enrol, reconcile
-from cachelab.lab.state import LabState
+from cachelab.lab.state import LabState, Shard
 from cachelab.lab.store import DEFAULT_LAB, Store, creating_a_lab, lab_names
 from cachelab.lab.waiting import in_parallel
 from cachelab.spec.topology import Topology
@@ -78,8 +78,9 @@ def reset(lab: Lab, topology: Topology) -> None:
         state.ready, state.topology = False, topology
         state.enrolled -= {node.name for node in state.plan.services}
     reconcile(lab)
-    _restore_database_roles(lab)
-    database.restore(lab.state)
+    for number in state.plan.db_shards:
+        _restore_database_roles(lab, number)
+        database.restore(lab.state, lab.state.shard(number))
     _empty_caches(lab)
     with lab.store.change() as state:
         state.faults, state.failovers, state.runs = {}, [], 0
@@ -104,7 +105,6 @@ def retune(lab: Lab, topology: Topology) -> None:
 
 def _blank_state(name: str, topology: Topology, runtime: str) -> LabState:
     plan, lab_id = Plan(topology), secrets.token_hex(4)
-    primary, *standbys = (node.name for node in plan.having("db"))
     return LabState(
         name=name,
         id=lab_id,
@@ -113,11 +113,19 @@ def _blank_state(name: str, topology: Topology, runtime: str) -> LabState:
         password=secrets.token_hex(16),
         directory=_scratch_folder() / f"cachelab-{name}-{lab_id}",
         ports=dict.fromkeys(plan.endpoints, 0),
+        shards=[_new_shard(plan, number) for number in plan.db_shards],
+        cache_primaries={it: plan.having("cache", region=it)[0].name for it in plan.cache_regions},
+    )
+
+
+def _new_shard(plan: Plan, number: int) -> Shard:
+    primary, *standbys = (node.name for node in plan.having("db", db_shard=number))
+    return Shard(
+        number=number,
         primary=primary,
         upstreams=dict.fromkeys(standbys, primary),
-        writers=dict.fromkeys(topology.regions, primary),
-        readers=plan.readers,
-        cache_primaries={it: plan.having("cache", region=it)[0].name for it in plan.cache_regions},
+        writers=dict.fromkeys(plan.regions, primary),
+        readers=plan.readers(number),
     )
 
 
@@ -141,7 +149,8 @@ def _build(lab: Lab) -> None:
     lab.progress("Starting Postgres, the caches and Toxiproxy")
     state = lab.state
     stores = state.plan.having(TOXIPROXY, *CACHE_ROLES)
-    enrol(lab, [state.plan.nodes[state.primary], *(node for node in stores if not node.spare)])
+    databases = [state.plan.nodes[primary] for primary in state.primaries]
+    enrol(lab, [*databases, *(node for node in stores if not node.spare)])
 
     def form_cache(region: str) -> None:
         health.wait_until_ready(lab, [node.name for node in lab.state.cache_members(region)])
@@ -156,17 +165,22 @@ def _build(lab: Lab) -> None:
 
 def _prepare_database(lab: Lab) -> None:
     state = lab.state
-    health.wait_until_ready(lab, [state.primary])
-    database.create(state)
-    enrol(lab, [state.plan.nodes[standby] for standby in state.upstreams])
-    if state.topology.service.migrate:
-        timeout_s = state.topology.service.start_timeout.total_seconds()
-        launch = service.launch_migration(lab.state, lab.runtime.python)
-        if (code := lab.runtime.run(launch, timeout_s)) != 0:
-            outcome = f"exited with {code}" if code else f"took over {timeout_s:g} s"
-            raise lab.failure(MIGRATION, f"the service's migration {outcome}")
-    health.wait_until_ready(lab, state.upstreams)
-    database.finish(state)
+    health.wait_until_ready(lab, state.primaries)
+    for shard in state.shards:
+        database.create(state, shard)
+    enrol(lab, [state.plan.nodes[standby] for standby in state.standbys])
+    for shard in state.shards if state.topology.service.migrate else ():
+        _migrate(lab, shard)
+    health.wait_until_ready(lab, state.standbys)
+    in_parallel(lambda shard: database.finish(state, shard), state.shards)
+
+
+def _migrate(lab: Lab, shard: Shard) -> None:
+    timeout_s = lab.state.topology.service.start_timeout.total_seconds()
+    launch = service.launch_migration(lab.state, shard.number, lab.runtime.python)
+    if (code := lab.runtime.run(launch, timeout_s)) != 0:
+        outcome = f"exited with {code}" if code else f"took over {timeout_s:g} s"
+        raise lab.failure(MIGRATION, f"the service's migration {outcome} on {shard.primary}")
 
 
 def _start_services(lab: Lab) -> None:
@@ -182,18 +196,18 @@ def _start_services(lab: Lab) -> None:
     health.wait_until_whole(lab)
 
 
-def _restore_database_roles(lab: Lab) -> None:
-    state = lab.state
-    first = state.plan.having("db")[0].name
-    if state.primary != first:
+def _restore_database_roles(lab: Lab, number: int) -> None:
+    plan, primary = lab.state.plan, lab.state.shard(number).primary
+    first = plan.having("db", db_shard=number)[0].name
+    if primary != first:
         health.wait_for_replicas(lab)
-        with lab.store.change() as changed:
-            changed.enrolled.remove(state.primary)
+        with lab.store.change() as state:
+            state.enrolled.remove(primary)
         fail_over(lab, first, fenced_ns=time.monotonic_ns())
-        enrol(lab, [state.plan.nodes[state.primary]])
+        enrol(lab, [plan.nodes[primary]])
         health.wait_until_whole(lab)
-    with lab.store.change() as changed:
-        changed.readers = state.plan.readers
+    with lab.store.change() as state:
+        state.shard(number).readers = plan.readers(number)
 
 
 def _empty_caches(lab: Lab) -> None:

@@ -35,11 +35,11 @@ def target_of(state: LabState, link: Link) -> str | None:
     """The node that a link leads to now."""
     match link.kind:
         case "db-write":
-            return state.writers[link.region]
+            return state.shard(link.db_shard).writers[link.region]
         case "db-read":
-            return state.readers[link.region]
+            return state.shard(link.db_shard).readers[link.region]
         case "replication":
-            return state.upstreams.get(link.caller or "")
+            return state.shard(link.db_shard).upstreams.get(link.caller or "")
     if link.cache_region and (primary := state.cache_primaries[link.cache_region]) != link.caller:
         return primary
     return link.target
@@ -78,10 +78,12 @@ def desired_proxies(state: LabState) -> dict[str, Proxy]:
     Near standbys come last. When a primary dies, one that was cut off sooner than a far standby
     could have less of the log, which no real crash brings about.
     """
-    links = sorted(
-        state.plan.links.values(),
-        key=lambda link: (link.kind == "replication", link.region == state.primary_region),
-    )
+
+    def turn(link: Link) -> tuple[bool, bool]:
+        is_near = link.region == state.region_of(state.shard(link.db_shard))
+        return link.kind == "replication", is_near
+
+    links = sorted(state.plan.links.values(), key=turn)
     return {link.name: desired_proxy(state, link) for link in links}
 
 
@@ -102,7 +104,7 @@ def desired_proxy(state: LabState, link: Link) -> Proxy:
     # Toxiproxy dials inside its accept loop with no timeout, and a stopped container's address
     # swallows packets. So a link to a node that is down refuses, as a dead process would.
     enabled = target in state.started and all(effect.cut != "refuse" for _, effect in hits)
-    endpoint = target or state.primary
+    endpoint = target or state.shard(link.db_shard).primary
     upstream = state.lab_address(bus_endpoint(endpoint) if link.kind == "bus" else endpoint)
     return Proxy(str(state.listen_address(link.name)), str(upstream), enabled, toxics)
 

@@ -24,6 +24,8 @@ class Node(NamedTuple):
     """For a cache node: which primary it starts as, or starts following."""
     spare: bool = False
     """Planned, so that it has addresses, but only started by `add-node`."""
+    db_shard: int | None = None
+    """The Postgres shard, from 1, of a server or of a worker that serves only one."""
 
     @property
     def is_service(self) -> bool:
@@ -44,6 +46,8 @@ class Link(NamedTuple):
     """None if it follows a role."""
     cache_region: str | None = None
     """It leads to whichever node is this region's cache primary."""
+    db_shard: int | None = None
+    """The Postgres shard that it leads to."""
 
 
 class Plan:
@@ -52,19 +56,30 @@ class Plan:
     def __init__(self, topology: Topology) -> None:
         self.cache = topology.cache
         self.cache_regions = list(topology.regions)[: 1 if topology.cache.shared else None]
-        self.readers = {
-            name: f"{name}-db-{region.reads_from}" for name, region in topology.regions.items()
-        }
-        """Where each region's reads go until a failover."""
+        self.regions = topology.regions
+        self.db_shards = range(1, topology.database.shards + 1)
         nodes = [Node(TOXIPROXY, TOXIPROXY, "")]
         for region in topology.regions:
             nodes.extend(_region_nodes(topology, region, region in self.cache_regions))
         self.nodes = {node.name: node for node in nodes}
         self.links = {link.name: link for node in nodes for link in self._links_of(node)}
 
-    def having(self, *roles: str, region: str | None = None) -> list[Node]:
+    def having(
+        self, *roles: str, region: str | None = None, db_shard: int | None = None
+    ) -> list[Node]:
         """The nodes with one of these roles."""
-        return [n for n in self.nodes.values() if n.role in roles and region in (None, n.region)]
+        return [
+            n
+            for n in self.nodes.values()
+            if n.role in roles and region in (None, n.region) and db_shard in (None, n.db_shard)
+        ]
+
+    def readers(self, db_shard: int) -> dict[str, str]:
+        """Where each region's reads of a shard go until a failover."""
+        return {
+            name: self.having("db", region=name, db_shard=db_shard)[region.reads_from - 1].name
+            for name, region in self.regions.items()
+        }
 
     @property
     def services(self) -> list[Node]:
@@ -85,7 +100,7 @@ class Plan:
     def _links_of(self, node: Node) -> Iterator[Link]:
         name, region = node.name, node.region
         if node.role == "db":
-            yield Link(f"{name}.replication", "replication", region, name)
+            yield Link(f"{name}.replication", "replication", region, name, db_shard=node.db_shard)
         elif node.role in ("cache", "sentinel") and self.cache.has_shared_links:
             yield Link(f"{name}.client", "cache", region, None, name)
             if self.cache.layout == "cluster":
@@ -93,13 +108,19 @@ class Plan:
         elif node.role == "cache" and self.cache.replicas:
             yield Link(f"{name}.replication", "cache", region, name, cache_region=region)
         elif node.is_service:
-            yield Link(f"{name}.db-write", "db-write", region, name)
-            yield Link(f"{name}.db-read", "db-read", region, name)
+            yield from self._database_links(node)
             for far in [] if self.cache.has_shared_links else self.cache_regions:
                 yield Link(f"{name}.cache-{far}", "cache", region, name, cache_region=far)
             for gutter in self.having("gutter", region=region):
                 suffix = gutter.name.removeprefix(f"{region}-")
                 yield Link(f"{name}.{suffix}", "cache", region, name, gutter.name)
+
+    def _database_links(self, node: Node) -> Iterator[Link]:
+        shards = [node.db_shard] if node.db_shard else self.db_shards
+        for shard in shards:
+            stem = f"{node.name}.shard{shard}" if len(shards) > 1 else node.name
+            yield Link(f"{stem}.db-write", "db-write", node.region, node.name, db_shard=shard)
+            yield Link(f"{stem}.db-read", "db-read", node.region, node.name, db_shard=shard)
 
 
 def bus_endpoint(node: str) -> str:
@@ -111,8 +132,13 @@ def _region_nodes(topology: Topology, region: str, has_cache: bool) -> Iterator[
     def numbered(role: str, count: int) -> Iterator[Node]:
         return (Node(f"{region}-{role}-{number + 1}", role, region) for number in range(count))
 
+    def in_each_shard(*nodes: Node) -> Iterator[Node]:
+        for shard in range(1, topology.database.shards + 1):
+            suffix = f"-shard{shard}" if topology.database.shards > 1 else ""
+            yield from (node._replace(name=node.name + suffix, db_shard=shard) for node in nodes)
+
     cache = topology.cache
-    yield from numbered("db", topology.regions[region].databases)
+    yield from in_each_shard(*numbered("db", topology.regions[region].databases))
     if has_cache:
         *members, spare = numbered("cache", cache.primaries * (1 + cache.replicas) + 1)
         for index, member in enumerate(members):
@@ -122,5 +148,6 @@ def _region_nodes(topology: Topology, region: str, has_cache: bool) -> Iterator[
         yield from numbered("sentinel", _SENTINELS if cache.layout == "sentinel" else 0)
     yield from numbered("gutter", cache.gutter)
     yield from numbered("app", topology.regions[region].apps)
-    for worker in topology.service.workers:
-        yield Node(f"{region}-{worker}", worker, region)
+    for role, worker in topology.service.workers.items():
+        node = Node(f"{region}-{role}", role, region)
+        yield from in_each_shard(node) if worker.per_shard else [node]

@@ -11,7 +11,7 @@ from cachelab.lab.links import desired_proxies
 from cachelab.lab.nodes import postgres, redis
 from cachelab.lab.nodes.toxiproxy import Toxiproxy, ToxiproxySilentError
 from cachelab.lab.plan import TOXIPROXY, Node
-from cachelab.lab.state import LabState
+from cachelab.lab.state import LabState, Shard
 from cachelab.lab.waiting import poll
 
 _TOXIPROXY_START_S = 20
@@ -63,10 +63,10 @@ def apply_links(lab: Lab) -> None:
         Toxiproxy(state).apply(desired_proxies(state))
 
 
-def statements_in_force(state: LabState) -> list[str]:
-    """The SQL that the primary should have run: healed faults undone, then active ones done."""
-    active = [effects.sql.do for effects in state.effects.values() if effects.sql]
-    return [*state.undo_sql, *active]
+def statements_in_force(state: LabState, shard: Shard) -> list[str]:
+    """The SQL that a primary should have run: healed faults undone, then active ones done."""
+    active = [sql.do for it in state.effects.values() if (sql := it.sql.get(shard.number))]
+    return [*shard.undo_sql, *active]
 
 
 def _start(lab: Lab, nodes: set[str], already_up: set[str]) -> None:
@@ -93,10 +93,11 @@ def _configure_servers(lab: Lab) -> None:
                 (postgres if state.plan.nodes[node].role == "db" else redis).configure(state, node)
                 with lab.store.change() as changed:
                     changed.configured[node] = settings
-    statements = statements_in_force(state)
-    if statements != state.applied_sql and state.primary in state.responsive:
-        with suppress(psycopg2.OperationalError):
-            with postgres.connect(state, state.primary, postgres.SERVICE_DATABASE) as cursor:
-                cursor.execute(";".join(["select", *statements]))
-            with lab.store.change() as changed:
-                changed.applied_sql = statements
+    for shard in state.shards:
+        statements = statements_in_force(state, shard)
+        if statements != shard.applied_sql and shard.primary in state.responsive:
+            with suppress(psycopg2.OperationalError):
+                with postgres.connect(state, shard.primary, postgres.SERVICE_DATABASE) as cursor:
+                    cursor.execute(";".join(["select", *statements]))
+                with lab.store.change() as changed:
+                    changed.shard(shard.number).applied_sql = statements

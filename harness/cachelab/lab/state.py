@@ -38,6 +38,25 @@ class Succession(NamedTuple):
     fenced_ns: int | None
 
 
+class Shard(BaseModel):
+    """One Postgres replication group."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    number: int
+    primary: str
+    upstreams: dict[str, str | None]
+    """Whom each standby follows. None while it is detached."""
+    writers: dict[str, str]
+    """Where each region's write address leads."""
+    readers: dict[str, str]
+    succession: Succession | None = None
+    deposed: str | None = None
+    """An old primary that still takes its own region's writes."""
+    undo_sql: list[str] = []
+    applied_sql: list[str] = []
+
+
 class LabState(BaseModel):
     """Stored as `state.json`. Intent is recorded here before it is acted on."""
 
@@ -70,17 +89,9 @@ class LabState(BaseModel):
     configured: dict[str, dict[str, str]] = {}
     """The fault settings that each running server has."""
 
-    primary: str
-    upstreams: dict[str, str | None]
-    """Whom each Postgres standby follows. None while it is detached."""
-    writers: dict[str, str]
-    """Where each region's write address leads."""
-    readers: dict[str, str]
+    shards: list[Shard]
     cache_primaries: dict[str, str]
     """Where each region's cache address leads, in the layouts that have just one."""
-    succession: Succession | None = None
-    deposed: str | None = None
-    """An old primary that still takes its own region's writes."""
     failovers: list[Failover] = []
 
     faults: dict[str, FaultRecord] = {}
@@ -89,8 +100,6 @@ class LabState(BaseModel):
     """Of the active faults."""
     reshaped: set[str] = set()
     """Regions whose cache slots may be away from home."""
-    undo_sql: list[str] = []
-    applied_sql: list[str] = []
     toxiproxy_restarts: int = 0
 
     runs: int = 0
@@ -122,15 +131,41 @@ class LabState(BaseModel):
         return self.started - self.paused - self.killed
 
     @property
+    def primaries(self) -> list[str]:
+        """Each shard's Postgres primary."""
+        return [shard.primary for shard in self.shards]
+
+    @property
+    def standbys(self) -> list[str]:
+        """The Postgres standbys of every shard."""
+        return [node for shard in self.shards for node in shard.upstreams]
+
+    @property
     def primary_region(self) -> str:
-        """Where the Postgres primary is now."""
-        return self.plan.nodes[self.primary].region
+        """Where faults aim by default: where the first shard's primary is now."""
+        return self.region_of(self.shards[0])
 
     @property
     def cache_region(self) -> str:
         """Where a cache fault aims by default."""
         regions = self.plan.cache_regions
         return self.primary_region if self.primary_region in regions else regions[0]
+
+    def shard(self, number: int | None) -> Shard:
+        """A Postgres shard. Default: the first."""
+        return self.shards[(number or 1) - 1]
+
+    def shard_or_all(self, number: int | None) -> list[Shard]:
+        """One Postgres shard or, by default, all."""
+        return [shard for shard in self.shards if number in (None, shard.number)]
+
+    def shard_of(self, server: str) -> Shard:
+        """The one that a Postgres server belongs to."""
+        return self.shard(self.plan.nodes[server].db_shard)
+
+    def region_of(self, shard: Shard) -> str:
+        """Where a shard's primary is now."""
+        return self.plan.nodes[shard.primary].region
 
     def cache_members(self, region: str | None) -> list[Node]:
         """The nodes that belong to a region's cache now, up or not."""

@@ -53,7 +53,7 @@ def lab_status(lab: Lab) -> LabStatus:
         proxies = Toxiproxy(state).proxies() if TOXIPROXY in running else None
     except ToxiproxySilentError:
         proxies = None
-    written = postgres.position(state, state.primary)
+    written = {it.number: postgres.position(state, it.primary) for it in state.shards}
 
     def describe(node: Node) -> NodeStatus:
         role, detail = node.role, None
@@ -63,7 +63,7 @@ def lab_status(lab: Lab) -> LabStatus:
             if node.role == TOXIPROXY:
                 detail = None if proxies is None else f"{len(proxies)} links"
             else:
-                role, detail = _ask(state, node, written)
+                role, detail = _ask(state, node, written.get(node.db_shard or 0))
             condition = "not answering" if detail is None else "up"
         address = str(state.host_address(node.name))
         return NodeStatus(

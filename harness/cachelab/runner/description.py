@@ -36,14 +36,17 @@ def describe(experiment: Experiment, runtime: str) -> Manifest:
         scenario=scenario.model_dump(mode="json", include={"duration", "settle", "faults"}),
         invariants=scenario.invariants,
         regions=list(topology.regions),
-        nodes=[NodeRecord(name=n.name, role=n.role, region=n.region) for n in nodes],
+        nodes=[
+            NodeRecord(name=n.name, role=n.role, region=n.region, db_shard=n.db_shard)
+            for n in nodes
+        ],
         cache_ttl_ns=topology.cache.ttl // timedelta(microseconds=1) * 1000 if knows_ttl else None,
     )
 
 
 def server_versions(state: LabState) -> dict[str, str]:
     """Of the servers that answer."""
-    rows = postgres.ask(state, state.primary, "show server_version")
+    rows = postgres.ask(state, state.primaries[0], "show server_version")
     found = {
         "postgres": rows and rows[0][0].split()[0],
         state.topology.cache.engine: engine_of(state).version(

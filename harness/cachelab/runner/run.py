@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,7 +29,7 @@ from cachelab.runner.logbook import Logbook
 from cachelab.runner.own_database import require_lab_database
 from cachelab.runner.wrap_up import audit, save_logs
 from cachelab.traffic.driver import Traffic
-from cachelab.traffic.job import Instance, Job
+from cachelab.traffic.job import Instance, Job, Primary
 from cachelab.traffic.observers.reads import ReadFilter
 from cachelab.traffic.observers.watch import Observers
 
@@ -113,20 +114,19 @@ class _Run:
                 Instance(name=n.name, region=n.region, **state.host_address(n.name)._asdict())
                 for n in state.plan.having("app")
             ],
-            primary_region=state.primary_region,
-            database_url=_primary_url(state),
+            primaries=_primaries(state),
         )
 
     @contextmanager
     def execute(self, traffic: Traffic) -> Iterator[Underway]:
         lab, state = self._lab, self._lab.state
-        if state.primary not in state.responsive:
-            raise LabError("A fault holds the Postgres primary down: `cachelab chaos heal` first")
+        if not state.responsive.issuperset(state.primaries):
+            raise LabError("A fault holds a Postgres primary down: `cachelab chaos heal` first")
         manifest = describe(self._experiment, state.runtime)
         logbook = Logbook(lab, self.folder, manifest, server_versions(state))
         is_read = ReadFilter(self._tables())
         try:
-            traffic.set_primary(state.primary_region, _primary_url(state))
+            traffic.set_primaries(_primaries(state))
             with Observers(lab, self.folder.path, is_read) as observers:
                 self._warm_up(traffic, observers)
                 with self._load(traffic, observers, logbook) as underway:
@@ -144,14 +144,17 @@ class _Run:
         logbook.update(finished=True)
 
     def _tables(self) -> list[str]:
-        existing = database.service_tables(self._lab.state)
+        state = self._lab.state
+        by_shard = [database.service_tables(state, shard) for shard in state.shards]
+        existing = list(dict.fromkeys(chain(*by_shard)))
         service = self._experiment.topology.service
         named = service.tables
-        if not existing and service.migrate:
+        if not all(by_shard) and service.migrate:
             raise InputError(
-                "The migration made no table in the lab's Postgres, so it may have run on another"
+                "The migration made no table in the lab's Postgres"
+                f" ({state.primaries[by_shard.index([])]}), so it may have run on another"
                 " database (from a .env file?). No request was sent. Give the service"
-                " ${db.write.url} in `env`"
+                " ${db.write.url} in `env`, or ${db.write.urls} for several shards"
             )
         if unknown := [table for table in named if table.rpartition(".")[2] not in existing]:
             has = ", ".join(existing) or "none"
@@ -174,7 +177,8 @@ class _Run:
             health.wait_for_replicas(lab, _REPLICA_WAIT_UNDER_FAULT_S)
         elif not health.wait_for_replicas(lab):
             raise LabError("The Postgres standbys did not catch up with the seeding")
-        database.wait_for_invalidators(lab.state)
+        for shard in lab.state.shards:
+            database.wait_for_invalidators(lab.state, shard)
         traffic.warm()
 
     @contextmanager
@@ -198,27 +202,27 @@ class _Run:
         underway = Underway(start_ns, end_ns, self.job.keys("load").name(0), [])
         schedule = Schedule(lab, scenario.faults, start_ns, end_ns, underway.hot_key)
         view = LiveView(self._console, self.folder, lambda: _nodes(lab, observers), logbook.active)
-        primary, abandoned = lab.state.primary, threading.Event()
+        primaries, abandoned = lab.state.primaries, threading.Event()
 
-        def follow(primary: str) -> int | None:
+        def follow(primaries: list[str]) -> int | None:
             while (ended_ns := traffic.wait(_FOLLOW_PERIOD_S)) is None:
                 if abandoned.is_set():
                     return None
                 logbook.follow()
-                if (state := lab.state).primary != primary:
-                    primary = state.primary
-                    traffic.set_primary(state.primary_region, _primary_url(state))
+                if (state := lab.state).primaries != primaries:
+                    primaries = state.primaries
+                    traffic.set_primaries(_primaries(state))
             observers.end_load()
             return ended_ns
 
         with schedule, view, ThreadPoolExecutor(1) as thread:
             try:
-                following = thread.submit(follow, primary)
+                following = thread.submit(follow, primaries)
                 yield underway
                 ended_ns = following.result()
             finally:
                 abandoned.set()
-        traffic.set_primary(lab.state.primary_region, _primary_url(lab.state))
+        traffic.set_primaries(_primaries(lab.state))
         for problem in (*schedule.problems, *underway.doubts):
             logbook.doubt(problem)
         logbook.update(load_end_ns=ended_ns)
@@ -241,8 +245,11 @@ class _Run:
         return logbook.update(sweep=traffic.sweep())
 
 
-def _primary_url(state: LabState) -> str:
-    return postgres.url(state, state.host_address(state.primary), postgres.HARNESS_USER)
+def _primaries(state: LabState) -> list[Primary]:
+    return [
+        Primary(region=state.region_of(shard), url=postgres.direct_url(state, shard.primary))
+        for shard in state.shards
+    ]
 
 
 def _nodes(lab: Lab, observers: Observers) -> list[tuple[str, str, str]]:
@@ -250,7 +257,7 @@ def _nodes(lab: Lab, observers: Observers) -> list[tuple[str, str, str]]:
     state = lab.state
     roles = {node.name: node.role for node in state.plan.nodes.values() if node.region}
     for node in state.plan.having("db"):
-        roles[node.name] = "db-replica" if node.name in state.upstreams else "db-primary"
+        roles[node.name] = "db-replica" if node.name in state.standbys else "db-primary"
     for cache in observers.caches:
         if cache.node.role == "cache":
             roles[cache.node.name] = "cache-primary" if cache.is_primary else "cache-replica"

@@ -33,9 +33,22 @@ class Fault(Model):
         return self
 
 
-class NodeFault(Fault):
+# Left out when unset, since a baseline is matched to a run by its faults.
+ShardNumber = Annotated[int | None, Field(ge=1, exclude_if=lambda number: number is None)]
+
+
+class ShardFault(Fault):
+    """A fault that can be aimed at one Postgres shard."""
+
+    shard: ShardNumber = None
+    """Only this Postgres shard, from 1. Default: every shard."""
+
+
+class NodeFault(ShardFault):
     """A fault aimed at nodes."""
 
+    shard: ShardNumber = None
+    """Only nodes of this Postgres shard, from 1. Default for a role without `all`: the first."""
     node: str | None = None
     """A node's name, or a pattern such as virginia-cache-*."""
     role: str | None = None
@@ -163,14 +176,14 @@ class RollingRestart(NodeFault):
 
 
 class LoseRegion(Fault):
-    """Kill every node of a region. If it held the Postgres primary, fail over."""
+    """Kill every node of a region. Fail over each Postgres primary that it held."""
 
     do: Literal["lose-region"] = "lose-region"
     region: str | None = None
     """Default: the last region."""
 
 
-class KillPrimary(Fault):
+class KillPrimary(ShardFault):
     """Kill a cache primary, or kill the Postgres primary and promote a standby."""
 
     do: Literal["kill-primary"] = "kill-primary"
@@ -180,22 +193,28 @@ class KillPrimary(Fault):
     """For the cache: whose busiest primary dies. Default: the Postgres primary's region."""
     to: str | None = None
     """For db: the standby, or region, to promote. Default: the nearest standby."""
+    shard: ShardNumber = None
+    """For db: the Postgres shard, from 1. Default: that of the standby in `to`, or the first."""
 
     @model_validator(mode="after")
     def _options_fit_the_tier(self) -> Self:
         if self.tier == "db" and self.region:
-            raise ValueError("there is one Postgres primary: use `to` to choose its successor")
+            raise ValueError("a shard has one Postgres primary: use `to` to choose its successor")
         if self.tier == "cache" and self.to:
             raise ValueError("`to` needs tier: db, since the cache elects its own primary")
+        if self.tier == "cache" and self.shard:
+            raise ValueError("`shard` needs tier: db, since it numbers a Postgres shard")
         return self
 
 
-class Promote(Fault):
+class Promote(ShardFault):
     """Promote another region's standby while the old primary still takes its region's writes."""
 
     do: Literal["promote"] = "promote"
     to: str | None = None
     """The standby, or region, to promote. Default: the first one outside the primary's region."""
+    shard: ShardNumber = None
+    """The Postgres shard, from 1. Default: that of the standby in `to`, or the first."""
 
 
 class ReplicaLag(NodeFault):
@@ -214,7 +233,7 @@ class SlowStandby(NodeFault):
     """How long a commit waits."""
 
 
-class Capacity(Fault):
+class Capacity(ShardFault):
     """Make every Postgres server a small one, so that overload has real effects."""
 
     do: Literal["capacity"] = "capacity"
@@ -226,7 +245,7 @@ class Capacity(Fault):
     """The most connections that the service may have to a server."""
 
 
-class DropSlot(Fault):
+class DropSlot(ShardFault):
     """Drop logical replication slots, with the changes that they still hold."""
 
     lasting = False
@@ -235,13 +254,13 @@ class DropSlot(Fault):
     """A slot's name, or a pattern."""
 
 
-class Sql(Fault):
+class Sql(ShardFault):
     """Run any SQL on the primary. The rows that it changes are recorded as writes."""
 
     lasting = False
     do: Literal["sql"] = "sql"
     sql: str = Field(min_length=1)
-    """One or more statements, run in one transaction."""
+    """One or more statements, run in one transaction on each shard."""
 
 
 class Flush(NodeFault):
@@ -303,7 +322,7 @@ class Reshard(ClusterFault):
     """The share of each primary's slots that moves."""
 
 
-class InvalidatorFault(Fault):
+class InvalidatorFault(ShardFault):
     """A fault of the worker named `invalidator`."""
 
     region: str | None = None
@@ -316,7 +335,7 @@ class StallInvalidator(InvalidatorFault):
     do: Literal["stall-invalidator"] = "stall-invalidator"
 
 
-class Redeliver(Fault):
+class Redeliver(ShardFault):
     """Rewind every logical slot, so that recent changes are delivered again."""
 
     lasting = False
@@ -325,7 +344,7 @@ class Redeliver(Fault):
     """How far back. The rewind comes this long after `at`."""
 
 
-class DropEvents(Fault):
+class DropEvents(ShardFault):
     """Silently publish no changes. No design survives it, so only a control may use it."""
 
     do: Literal["drop-events"] = "drop-events"

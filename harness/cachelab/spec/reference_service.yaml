@@ -7,8 +7,9 @@ env:
   HOST: ${listen.host}
   PORT: ${listen.port}
   REGION: ${region}
-  DATABASE_WRITE_URL: ${db.write.url}?sslmode=disable
-  DATABASE_READ_URL: ${db.read.url}?sslmode=disable
+  DATABASE_WRITE_URL: ${db.write.urls}
+  DATABASE_READ_URL: ${db.read.urls}
+  PGSSLMODE: disable
   CACHE_NODES: ${cache.nodes}
   CACHE_PASSWORD: ${cache.password}
   GUTTER_NODES: ${gutter.nodes}
@@ -17,10 +18,14 @@ workers:
   invalidator:
     command: ${python} -P -m cachelab.reference.invalidator
     ready: /
+    per_shard: true
+    env:
+      SHARD: ${shard}
 tables: [links]
 cache_key: link:${key}
 keys: text
 seed: sql
+shard_by: crc32
 requests:
   read:
     path: /links/${key}

@@ -1,6 +1,7 @@
 """How to talk to a service: its requests, or a class that makes them, and its SQL."""
 
 import re
+import zlib
 from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, Field, JsonValue, StringConstraints, model_validator
@@ -164,6 +165,9 @@ class Api(Model):
     """Its data, as Postgres holds it."""
     seed: Literal["sql", "api"] = "api"
     """Whether the starting keys are written with `sql.write` or through the service."""
+    shard_by: Literal["crc32"] | None = None
+    """How it places keys on Postgres shards. crc32: the CRC-32 of the key's text, modulo their
+    number, is the shard's index in `${db.write.urls}`."""
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
@@ -172,6 +176,12 @@ class Api(Model):
         if self.seed == "sql" and not self.sql.write:
             raise ValueError("`seed: sql` needs `sql.write`")
         return self
+
+    def shard_of(self, key: str, shards: int) -> int | None:
+        """The number, from 1, of the shard where a key belongs. None if only the service knows."""
+        if shards == 1:
+            return 1
+        return zlib.crc32(key.encode()) % shards + 1 if self.shard_by else None
 
     def unmapped(self, workload: Workload) -> list[str]:
         """What the workload needs and this service lacks, a sentence each.

@@ -40,6 +40,8 @@ class Worker(Model):
     """Added to the service's environment."""
     ready: str | None = Field(None, pattern="^/")
     """A path that answers 2xx on `${listen.port}` once the worker works."""
+    per_shard: bool = False
+    """One for each Postgres shard in each region, which is given only that shard's addresses."""
 
 
 class Service(Api):
@@ -64,7 +66,7 @@ class Service(Api):
     start_timeout: Duration = parse_duration("60s")
     """How long the migration, and then the app, may take to be ready."""
     migrate: Command | None = None
-    """Run once against the empty database."""
+    """Run once against each shard's empty database."""
     workers: dict[Name, Worker] = {}
     """By role. The one named `invalidator` is the target of the invalidator faults."""
     tables: list[str] = []

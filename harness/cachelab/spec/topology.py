@@ -10,6 +10,7 @@ from cachelab.spec.base import Duration, Model, Name
 from cachelab.spec.service import Service
 
 MAX_REGIONS = 5
+MAX_SHARDS = 4
 SHARED_LINKS_REASON = (
     "clients follow, or hash, each server's one address, so its link cannot add the WAN's"
     " latency for some callers only"
@@ -21,7 +22,7 @@ class Region(Model):
     """What one region runs, besides its cache."""
 
     databases: int = Field(1, ge=1, le=5)
-    """Postgres servers. The first one of the first region is the primary; the rest follow it."""
+    """Postgres servers of each shard. The first region's first is the primary; the rest follow."""
     apps: int = Field(1, ge=1, le=16)
     """Instances of the service."""
     reads_from: int = Field(1, ge=1)
@@ -32,6 +33,13 @@ class Region(Model):
         if self.reads_from > self.databases:
             raise ValueError(f"`reads_from: {self.reads_from}` needs as many `databases`")
         return self
+
+
+class Database(Model):
+    """How Postgres is split."""
+
+    shards: int = Field(1, ge=1, le=MAX_SHARDS)
+    """Replication groups, each with a primary, standbys and a share of the keys."""
 
 
 class Wan(Model):
@@ -101,6 +109,7 @@ class Topology(Settings):
 
     description: str = ""
     regions: dict[Name, Region] = Field(min_length=1, max_length=MAX_REGIONS)
+    database: Database = Database()
     wan: Wan = Wan()
     cache: Cache = Cache()
     images: dict[Literal["db", "cache", "gutter", "sentinel", "toxiproxy"], str] = {}
@@ -108,9 +117,19 @@ class Topology(Settings):
     service: Service
     """`reference`, or your own service."""
 
+    @model_validator(mode="after")
+    def _direct_writes_find_their_shard(self) -> Self:
+        sql = self.service.sql
+        if self.database.shards > 1 and (sql.write or sql.delete) and not self.service.shard_by:
+            raise ValueError(
+                "with several shards, `service.sql.write` and `.delete` need to know where a key"
+                " lives: give `service.shard_by`, or leave them out"
+            )
+        return self
+
     @property
     def home_region(self) -> str:
-        """Where the Postgres primary starts."""
+        """Where each shard's primary starts."""
         return next(iter(self.regions))
 
     def reference_settings(self) -> dict[str, Any]:
@@ -124,5 +143,5 @@ class Topology(Settings):
         servers = {name: getattr(self.cache, name) for name in CacheServers.model_fields}
         built_from = {"image", "dockerfile", "directory", "port", "migrate"}
         service = self.service.model_dump(include=built_from)
-        workers = {name: worker.image for name, worker in self.service.workers.items()}
-        return list(self.regions.items()), servers, self.images, service, workers
+        workers = {name: (it.image, it.per_shard) for name, it in self.service.workers.items()}
+        return list(self.regions.items()), self.database, servers, self.images, service, workers

@@ -102,8 +102,16 @@ class Lab:
     @property
     def database_url(self) -> str:
         """The service's database on the current primary, past every link and its faults."""
+        first, *others = self.database_urls
+        if others:
+            raise InputError("This lab has several Postgres shards: use `database_urls`")
+        return first
+
+    @property
+    def database_urls(self) -> list[str]:
+        """The same for each Postgres shard, in order."""
         state = self._servers.state
-        return postgres.url(state, state.host_address(state.primary), postgres.HARNESS_USER)
+        return [postgres.direct_url(state, primary) for primary in state.primaries]
 
     def run(self, scenario: str | Path | None = None, **options: Unpack[LoadOptions]) -> Run:
         """A scenario or, with none, plain load. It returns once the run is judged."""

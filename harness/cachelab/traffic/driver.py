@@ -14,7 +14,7 @@ from typing import Any, Self
 from cachelab.errors import CachelabError, InputError, LabError
 from cachelab.history.manifest import SweepRecord
 from cachelab.traffic.channel import Channel
-from cachelab.traffic.job import Job
+from cachelab.traffic.job import Job, Primary
 
 # The generator bounds each step itself. These limits catch a generator that has hung.
 _SLACK_S = 90
@@ -97,9 +97,9 @@ class Traffic:
         self._load = self._send("finish"), time.monotonic() + lasts.total_seconds() + self._slack_s
         return start_ns
 
-    def set_primary(self, region: str, database_url: str) -> None:
+    def set_primaries(self, primaries: list[Primary]) -> None:
         """Follow a failover. Safe from any thread, at any time, and it does not block."""
-        self._send("set_primary", region=region, database_url=database_url)
+        self._send("set_primaries", primaries=[primary.model_dump() for primary in primaries])
 
     def wait(self, timeout_s: float) -> int | None:
         """`load_end_ns`, the schedule's end, once nothing is in flight. None until then."""

@@ -28,6 +28,14 @@ class Instance(Model):
         return f"{self.host}:{self.port}"
 
 
+class Primary(Model):
+    """A Postgres shard's current primary."""
+
+    region: str
+    url: str = Field(repr=False)
+    """Direct, past every link."""
+
+
 class Job(Model):
     """It holds a password, so it never goes into an argument or a file."""
 
@@ -42,9 +50,8 @@ class Job(Model):
     namespace: int = Field(0, ge=0)
     """0 on a fresh or reset lab; n for the n-th run on a lab that keeps its data."""
     instances: list[Instance] = Field(min_length=1)
-    primary_region: str
-    database_url: str = Field(repr=False)
-    """The current primary, direct."""
+    primaries: list[Primary] = Field(min_length=1)
+    """In the order of their shards."""
 
     @model_validator(mode="after")
     def _can_run(self) -> Self:

@@ -78,7 +78,7 @@ def launch(state: LabState, node: str) -> Launch:
         "cluster_name": node,
         "primary_conninfo": f"{conninfo} password={state.password}",
     }
-    is_standby = node in state.upstreams
+    is_standby = node in state.standbys
     script = _SCRIPT.format(
         data=f"data-{state.generations.get(node, 0)}",
         create=_COPY.format(conninfo=conninfo) if is_standby else _INITIALISE,
@@ -96,6 +96,11 @@ def launch(state: LabState, node: str) -> Launch:
 def url(state: LabState, address: Address, user: str, database: str = SERVICE_DATABASE) -> str:
     """A connection URL."""
     return f"postgresql://{user}:{state.password}@{address}/{database}"
+
+
+def direct_url(state: LabState, node: str) -> str:
+    """The service's database as the harness reaches it, past every link."""
+    return url(state, state.host_address(node), HARNESS_USER)
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable
 from contextlib import closing
 from http.client import HTTPConnection, HTTPException
@@ -17,11 +18,16 @@ from cachelab.spec.topology import SHARED_LINKS_REASON
 
 SERVICE_IMAGE = "service"
 """The key in `LabState.images` of the app's image."""
+_OF_ONE_SHARD = re.compile(r"shard|db\.(write|read)\.(url|host|port)")
 
 
 def launch(state: LabState, name: str, python: str) -> Launch:
     """How to start an app or a worker."""
-    node, service = state.plan.nodes[name], state.topology.service
+    return _launch(state, state.plan.nodes[name], python)
+
+
+def _launch(state: LabState, node: Node, python: str) -> Launch:
+    name, service = node.name, state.topology.service
     worker = service.workers.get(node.role)
     values = variables(state, node, python)
     listen_port = int(values["listen.port"])
@@ -36,17 +42,17 @@ def launch(state: LabState, name: str, python: str) -> Launch:
     )
 
 
-def launch_migration(state: LabState, python: str) -> Launch:
-    """The migration runs as the first app would."""
-    app = state.plan.having("app")[0]
+def launch_migration(state: LabState, shard: int, python: str) -> Launch:
+    """The migration runs as the first app would, if that had only one shard."""
+    app = state.plan.having("app")[0]._replace(db_shard=shard)
     values = variables(state, app, python)
     command = [_fill(word, values) for word in state.topology.service.migrate or []]
-    return launch(state, app.name, python)._replace(name=MIGRATION, command=command, ports={})
+    return _launch(state, app, python)._replace(name=MIGRATION, command=command, ports={})
 
 
 def check_templates(state: LabState) -> None:
     """Refuse an unknown placeholder or a missing variable before anything starts."""
-    launch_migration(state, python="")
+    launch_migration(state, shard=1, python="")
     for node in state.plan.services:
         launch(state, node.name, python="")
 
@@ -67,12 +73,27 @@ def variables(state: LabState, node: Node, python: str) -> dict[str, str]:
         "db.password": state.password,
         "cache.password": state.password,
     }
+    return values | _database_variables(state, node) | _cache_variables(state, node)
+
+
+def _database_variables(state: LabState, node: Node) -> dict[str, str]:
+    values = {}
     for use in ("write", "read"):
-        address = state.lab_address(f"{node.name}.db-{use}")
-        values[f"db.{use}.url"] = postgres.url(state, address, postgres.SERVICE_USER)
-        values[f"db.{use}.host"] = address.host
-        values[f"db.{use}.port"] = str(address.port)
-    return values | _cache_variables(state, node)
+        links = [
+            link
+            for link in state.plan.links.values()
+            if (link.caller, link.kind) == (node.name, f"db-{use}")
+            and node.db_shard in (None, link.db_shard)
+        ]
+        addresses = [state.lab_address(link.name) for link in links]
+        urls = [postgres.url(state, address, postgres.SERVICE_USER) for address in addresses]
+        values[f"db.{use}.urls"] = ",".join(urls)
+        if len(links) == 1:
+            values["shard"] = str(links[0].db_shard)
+            values[f"db.{use}.url"] = urls[0]
+            values[f"db.{use}.host"] = addresses[0].host
+            values[f"db.{use}.port"] = str(addresses[0].port)
+    return values
 
 
 def _cache_variables(state: LabState, node: Node) -> dict[str, str]:
@@ -132,6 +153,11 @@ def _fill(template: str, values: dict[str, str]) -> str:
         if is_remote and "cache.all_urls" not in values:
             raise InputError(
                 f"With this cache layout there is no ${{{name}}}: {SHARED_LINKS_REASON}"
+            )
+        if name not in values and _OF_ONE_SHARD.fullmatch(name):
+            raise InputError(
+                f"With several shards, only `migrate` and `per_shard` workers have ${{{name}}}:"
+                " give the app ${db.write.urls} and ${db.read.urls}, which list every shard"
             )
         if name not in values:
             raise InputError(f"The service uses an unknown ${{{name}}}. {suggestion(name, values)}")

@@ -17,7 +17,7 @@ from cachelab.traffic.generator.probes import Prober
 from cachelab.traffic.generator.process import Process
 from cachelab.traffic.generator.service import Service
 from cachelab.traffic.generator.sweep import Sweep
-from cachelab.traffic.job import Job
+from cachelab.traffic.job import Job, Primary
 from cachelab.traffic.schedule import to_ns
 
 _START_LEAD_NS = 20_000_000
@@ -87,9 +87,9 @@ class _Conductor:
         self._service.drain()
         return self._start_ns + to_ns(self._job.duration)
 
-    def set_primary(self, region: str, database_url: str) -> None:
-        self._service.database.follow(region, database_url)
-        self._tell_children(region=region, database_url=database_url)
+    def set_primaries(self, primaries: list[object]) -> None:
+        self._service.database.follow(map(Primary.model_validate, primaries))
+        self._tell_children(primaries=primaries)
 
     def sweep(self) -> dict[str, int]:
         keys = list(dict.fromkeys([*self._service.written_keys, *self._load_keys()]))

@@ -15,7 +15,7 @@ from cachelab.traffic.generator.load import Load
 from cachelab.traffic.generator.persevere import each_at_once
 from cachelab.traffic.generator.process import Process
 from cachelab.traffic.generator.service import Service
-from cachelab.traffic.job import Job
+from cachelab.traffic.job import Job, Primary
 
 _LOOPBACK = "127.0.0.1"
 _READY_LIMIT_S = 30
@@ -66,8 +66,8 @@ def _serve_master(job: Job, worker: int, process: Process) -> None:
         if "master_port" in message:
             port = message["master_port"]
             gevent.spawn(lambda p: shift.attach(shift.create_worker_runner(_LOOPBACK, p)), port)
-        elif "database_url" in message:
-            service.database.follow(message["region"], message["database_url"])
+        elif "primaries" in message:
+            service.database.follow(map(Primary.model_validate, message["primaries"]))
 
 
 class Crew:

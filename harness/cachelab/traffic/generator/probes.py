@@ -69,7 +69,7 @@ class Prober:
         sleep_until(due_ns)
         failovers = service.database.failovers
         write = Call("write", key, "probe", next(service.tokens), due_ns=due_ns)
-        service.near_primary(turn).ask(write)
+        service.near_primary(turn, key).ask(write)
         if write.outcome == "ok":
             watch = partial(self._watch, write, failovers)
             is_reusable = all(each_at_once(watch, service.gateways))

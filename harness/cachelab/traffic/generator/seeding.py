@@ -32,7 +32,7 @@ def seed(service: Service, keys: list[str]) -> None:
     def create(key: str) -> bool:
         nonlocal turn, last_failure
         turn += 1
-        gateway = service.near_primary(turn)
+        gateway = service.near_primary(turn, key)
         if (call := service.create(gateway, key)).outcome != "ok":
             last_failure = gateway.quote(call)
         return call.outcome == "ok"

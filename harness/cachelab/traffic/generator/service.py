@@ -42,9 +42,9 @@ class Service:
         """A region's instances or, if it has none, all of them."""
         return [gateway for gateway in self.gateways if gateway.region == region] or self.gateways
 
-    def near_primary(self, turn: int) -> Gateway:
-        """The instances of the primary's region, in turn."""
-        gateways = self.gateways_in(self.database.region)
+    def near_primary(self, turn: int, key: str | None = None) -> Gateway:
+        """The instances in the region of a key's primary, in turn."""
+        gateways = self.gateways_in(self.database.region_of(key))
         return gateways[turn % len(gateways)]
 
     def read(self, gateway: Gateway, key: str, source: Source | None) -> Call:

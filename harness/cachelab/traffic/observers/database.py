@@ -97,7 +97,7 @@ class DatabaseObserver:
                 self._reads_by_id[query_id] = text if text and self._is_read(text) else None
         self._tally(incarnation, forgotten, calls)
         reads = sum(count for query_id, count in calls.items() if self._reads_by_id.get(query_id))
-        serves_reads = state.readers[self.node.region] == name
+        serves_reads = state.shard_of(name).readers[self.node.region] == name
         where = (time_ns, name, self.node.region, incarnation)
         self.samples.rows.append((*where, reads, len(busy or []), is_primary, serves_reads, lsn))
         return [query for query in busy or [] if query]
