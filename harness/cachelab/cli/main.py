@@ -6,7 +6,7 @@ from types import FrameType
 
 from typer import Typer, echo
 
-from cachelab.cli import catalogue, chaos, check, doctor, gate, init, lab, prove, report, run
+from cachelab.cli import catalogue, chaos, check, doctor, gate, init, lab, prove, report, run, size
 from cachelab.errors import CachelabError, LabError
 
 app = Typer(
@@ -22,7 +22,7 @@ for command in (lab.up, lab.status, lab.logs, lab.down, run.load):
 app.command(add_help_option=False, context_settings=chaos.CONTEXT_SETTINGS)(chaos.chaos)
 for command in (run.run, prove.prove, check.check, check.explain, report.report):  # type: ignore[assignment]
     app.command()(command)
-for command in (gate.baseline, gate.gate, gate.compare, doctor.doctor):  # type: ignore[assignment]
+for command in (gate.baseline, gate.gate, gate.compare, size.size, doctor.doctor):  # type: ignore[assignment]
     app.command()(command)
 app.command("list")(catalogue.list_catalogue)
 

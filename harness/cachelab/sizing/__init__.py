@@ -1,0 +1,1 @@
+"""Arithmetic for a cache tier, and a small lab that tests it."""
