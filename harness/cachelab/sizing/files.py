@@ -55,7 +55,7 @@ description: Reads with {format_rate(miniature.misses_per_s)} of misses, from `c
 rate: {reads + writes:.0f}
 keys: 4000
 zipf: 0
-# Each write makes a miss. Made in SQL, it takes none of the database's capped capacity.
+# Each write makes a miss. Made in SQL, it is not slowed by the cap on the database.
 mix: {{read: {reads:.2f}, sql_write: {writes:.2f}}}
 probes: {{rate: 0}}  # they would add misses of their own
 """
@@ -75,7 +75,9 @@ invariants:
   - {{metric: read_p99_ms, max: {miniature.read_limit_ms}}}
   - {{metric: error_rate, max: 0.01}}
 """
-    loss = f"A node's loss is {format_amount(miniature.db_load_factor)} times what Postgres can take"
+    loss = (
+        f"A node's loss is {format_amount(miniature.db_load_factor)} times what Postgres can take"
+    )
     if miniature.is_overloaded:
         return f"""\
 description: {loss}, so it needs defending.

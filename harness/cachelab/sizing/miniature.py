@@ -7,11 +7,11 @@ from cachelab.errors import InputError
 from cachelab.sizing.quantities import format_amount, format_rate
 from cachelab.sizing.working import Sizing
 
-READS_PER_S = 2000
+# What two cores manage with time to spare.
+_MOST_READS_PER_S, _MOST_DB_READS_PER_S = 2000, 250
 _FEWEST_NODES, _MOST_NODES = 3, 16  # what a lab's Redis Cluster can have
-_MOST_MISSES_PER_S = 150  # each takes a write
-_FEWEST_READS_PER_S = 400
-_SMALLEST_DATABASE_PER_S = 2
+_MOST_MISS_SHARE = 0.4
+_SMALLEST_DATABASE_PER_S = 4
 _QUERY_MS = 20  # long enough that the real query's own time hardly counts
 _MOST_CONCURRENCY = 8  # under the 16 connections on which an app with no defence reads
 _SHORTEST_LOSS_S, _LONGEST_LOSS_S = 4, 20
@@ -36,8 +36,6 @@ class Miniature:
     """Rates are the lab's."""
 
     nodes: int
-    scale: float
-    """What the real surge, misses and database capacity are all multiplied by."""
     reads_per_s: float
     hot_key_share: float
     misses_per_s: float
@@ -61,12 +59,14 @@ class Miniature:
     @property
     def is_too_close_to_call(self) -> bool:
         """Keys fall unevenly on nodes, and a nearly full database queues by chance."""
-        return _TOO_CLOSE[0] < self.db_load_factor < _TOO_CLOSE[1]
+        # The invalidator asks the capped database about each write.
+        most = (self.db_load_per_s + self.writes_per_s) / self.db_capacity_per_s
+        return most > _TOO_CLOSE[0] and self.db_load_factor < _TOO_CLOSE[1]
 
     @property
     def read_limit_ms(self) -> int:
-        """A defended miss waits for one query to end, and then for its own. This is twice that."""
-        return max(ceil(4 * Cap.at(self.db_capacity_per_s).query_ms), 500)
+        """Twice a defended miss's worst: two turns, each behind a query of the invalidator's."""
+        return max(ceil(8 * Cap.at(self.db_capacity_per_s).query_ms), 500)
 
     @property
     def loss_s(self) -> int:
@@ -95,8 +95,8 @@ def scale_down(sizing: Sizing) -> Miniature:
     # The lab's surviving nodes miss as often, in all, as the real ones, however many those are.
     others = float(figures.get("db_reads_in_loss_per_s", surge)) - surge
     misses = others * nodes / (nodes - 1)
-    scale = min(READS_PER_S / reads, _MOST_MISSES_PER_S / misses) if misses else READS_PER_S / reads
-    if reads * scale < _FEWEST_READS_PER_S:
+    scale = min(_MOST_READS_PER_S / reads, _MOST_DB_READS_PER_S / (surge + others))
+    if misses > reads * _MOST_MISS_SHARE:
         raise InputError(
             f"--write cannot scale this tier down: {nodes} nodes would have to miss"
             f" {format_rate(misses)} of their {format_rate(reads)}, and a lab makes each miss"
@@ -110,7 +110,6 @@ def scale_down(sizing: Sizing) -> Miniature:
         )
     return Miniature(
         nodes=nodes,
-        scale=scale,
         reads_per_s=reads * scale,
         hot_key_share=hot / reads,
         misses_per_s=misses * scale,
