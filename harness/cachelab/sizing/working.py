@@ -139,7 +139,7 @@ def _misses(sizing: Sizing, reads: Fraction) -> None:
                 f"With every node up, the misses are over the database's {format_rate(capacity)}."
             )
     if capacity:
-        lowest = Fraction(ceil(max(1 - capacity / reads, 0) * _SHARE_STEPS), _SHARE_STEPS)
+        lowest = Fraction(ceil(max(1 - capacity / reads, Fraction(0)) * _SHARE_STEPS), _SHARE_STEPS)
         working = f"100% - the database's {format_rate(capacity)} / {format_rate(reads)}"
         working += "" if lowest else ", and no less than 0"
         sizing.add("lowest_hit_rate", "lowest safe hit rate", lowest, working)
