@@ -1,34 +1,54 @@
-"""Time the checker, with every metric, on synthetic runs: `python benchmarks/checker.py [ROWS...]`.
+"""Time the checker, with every metric, beside Porcupine: `python -m benchmarks.checker [ROWS...]`.
 
-Each run is judged in a fresh process, so that the peak memory is the checker's own.
+Both judge the same stale-free history, in turns, each time in a fresh process so that the peak
+memory is its own. cachelab's time includes reading the run's files, and Porcupine's does not.
+cachelab also judges a history with stale reads and lost writes, which is more work.
 """
 
 import argparse
+import json
 import multiprocessing
 import resource
+import shutil
+import subprocess
 import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from cachelab.checks.timeline import MILLISECOND_NS, SECOND_NS
+from cachelab.checks.timeline import MILLISECOND_NS, NEVER_NS, SECOND_NS
 from cachelab.checks.verdict import judge
 from cachelab.history.folder import RunFolder, polars_schema
 from cachelab.history.manifest import FaultRecord, Machine, Manifest, SweepRecord
-from cachelab.history.schema import DATABASE_SAMPLES, HISTORY
+from cachelab.history.schema import CACHE_SAMPLES, DATABASE_SAMPLES, HISTORY
 
 REGIONS = ["virginia", "frankfurt"]
 INTERVAL_NS = 50_000  # 20,000 operations a second
 LAG_NS = 40 * MILLISECOND_NS
 KEYS = 100_000
+TRIES = 5
+PEER_MOST_ROWS = 1_000_000  # its memory grows with the square of the hottest key's operations
+RSS_UNIT_GB = (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
-def load_rows(count: int, write_share: float) -> pl.DataFrame:
-    """Zipf keys, 64 clients, a region that lags, a few deletes, timeouts and lost writes."""
+class Cost(NamedTuple):
+    """Of judging one history."""
+
+    seconds: float
+    cpu_seconds: float
+    peak_gb: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s ({self.cpu_seconds:.2f} s of CPU), {self.peak_gb:.2f} GB"
+
+
+def load_rows(count: int, write_share: float, lag_ns: int) -> pl.DataFrame:
+    """Zipf keys, 64 clients, a few deletes and timeouts. With a lag, some writes are lost too."""
     random = np.random.default_rng(1)
     weights = np.arange(1, KEYS + 1) ** -1.0
     rows = pl.DataFrame(
@@ -47,13 +67,15 @@ def load_rows(count: int, write_share: float) -> pl.DataFrame:
         stored_ns="start_ns",
         value=pl.when(luck > 0.05).then(pl.format("token-{}", start_ns)),
     )
-    rows = rows.with_columns(seen_ns=start_ns - (remote & ~write) * LAG_NS).sort("seen_ns")
+    rows = rows.with_columns(seen_ns=start_ns - (remote & ~write) * lag_ns).sort("seen_ns")
     rows = rows.join_asof(
         stored, left_on="seen_ns", right_on="stored_ns", by="number", check_sortedness=False
     )
     failover_ns = count * INTERVAL_NS // 2
-    doomed = write & start_ns.is_between(failover_ns - LAG_NS, failover_ns - MILLISECOND_NS)
+    doomed = write & start_ns.is_between(failover_ns - lag_ns, failover_ns - MILLISECOND_NS)
     region = pl.when(remote).then(pl.lit(REGIONS[1])).otherwise(pl.lit(REGIONS[0]))
+    tiers = {0: "database", 1: "gutter", 2: "gutter-miss"}
+    tier = (start_ns // INTERVAL_NS % 97).replace_strict(tiers, default="cache")
     return rows.sort("start_ns").select(
         "value",
         "start_ns",
@@ -68,11 +90,11 @@ def load_rows(count: int, write_share: float) -> pl.DataFrame:
         instance=region + "-app-1",
         client=pl.format("client-{}", "client"),
         source=pl.lit("load"),
-        tier=pl.when(~write).then(pl.lit("cache")),
+        tier=pl.when(~write).then(tier),
     )
 
 
-def probe_rows(end_ns: int) -> pl.DataFrame:
+def probe_rows(end_ns: int, lag_ns: int) -> pl.DataFrame:
     """Twenty probes a second, each polled ten times in each region."""
     writes = pl.select(start_ns=pl.int_range(0, end_ns, 50 * MILLISECOND_NS)).with_columns(
         op=pl.lit("write"), key=pl.format("probe-{}", "start_ns"), value=pl.lit("new")
@@ -84,24 +106,31 @@ def probe_rows(end_ns: int) -> pl.DataFrame:
         "region",
         op=pl.lit("read"),
         start_ns=pl.col("start_ns") + pl.col("delay_ns"),
-        value=pl.when(pl.col("delay_ns") > LAG_NS).then("value"),
+        value=pl.when(pl.col("delay_ns") > lag_ns).then("value"),
     )
     return pl.concat([writes, polls], how="diagonal").with_columns(source=pl.lit("probe"))
 
 
-def write_run(path: Path, count: int, write_share: float) -> None:
+def write_run(path: Path, count: int, write_share: float, lag_ns: int) -> None:
     """A finished run of `count` load operations, plus its probes, sweep and samples."""
     end_ns = count * INTERVAL_NS
-    load = load_rows(count, write_share)
+    load = load_rows(count, write_share, lag_ns)
     last = load.filter(op="write").unique("key", keep="last").select("key", "value")
     last = last.with_columns(start_ns=pl.lit(end_ns + SECOND_NS, pl.Int64), source=pl.lit("sweep"))
     sweep = last.join(pl.DataFrame({"region": REGIONS, "op": "read"}), how="cross")
     finals = last.with_columns(op=pl.lit("final"))
-    parts = [pl.DataFrame(schema=polars_schema(HISTORY)), load, probe_rows(end_ns), sweep, finals]
+    parts = [
+        pl.DataFrame(schema=polars_schema(HISTORY)),
+        load,
+        probe_rows(end_ns, lag_ns),
+        sweep,
+        finals,
+    ]
     history = pl.concat(parts, how="diagonal_relaxed").with_columns(
         pl.col("end_ns").fill_null(pl.col("start_ns") + MILLISECOND_NS),
         pl.col("outcome").fill_null("ok"),
     )
+    path.mkdir()
     run = RunFolder(path)
     run.write(HISTORY, history)
     samples = pl.select(time_ns=pl.int_range(0, end_ns + SECOND_NS, 50 * MILLISECOND_NS))
@@ -112,6 +141,11 @@ def write_run(path: Path, count: int, write_share: float) -> None:
         connections=2,
     )
     run.write(DATABASE_SAMPLES, samples)
+    caches = pl.select(time_ns=pl.int_range(0, end_ns + SECOND_NS, 100 * MILLISECOND_NS))
+    nodes = [(f"{region}-cache-{number}", region) for region in REGIONS for number in range(7)]
+    caches = caches.join(pl.DataFrame(nodes, ["node", "region"], orient="row"), how="cross")
+    hits = pl.col("time_ns") // MILLISECOND_NS
+    run.write(CACHE_SAMPLES, caches.with_columns(incarnation=1, hits=hits, misses=hits // 50))
     fault = FaultRecord(
         kind="failover",
         description="failover",
@@ -143,19 +177,67 @@ def write_run(path: Path, count: int, write_share: float) -> None:
     )
 
 
-def measure(path: Path) -> tuple[float, float]:
-    """Seconds to judge the run, from its files, and this process's peak memory in GB."""
-    started = time.perf_counter()
+def export_for_peer(path: Path, file: Path) -> None:
+    """Keys and values become integers. A write that timed out never returns."""
+    is_write, is_ok = pl.col("op") == "write", pl.col("outcome") == "ok"
+    RunFolder(path).scan(HISTORY).filter(is_ok | is_write).select(
+        is_write.cast(pl.Int8),
+        pl.col("key", "value").rank("dense").fill_null(0),
+        "start_ns",
+        pl.when(is_ok).then("end_ns").otherwise(NEVER_NS),
+    ).collect().write_csv(file, include_header=False, separator=" ")
+
+
+def measure(path: Path, stale: bool) -> Cost:
+    """Judge the run, from its files."""
+    started, cpu_started = time.perf_counter(), time.process_time()
     report = judge(RunFolder(path))
-    seconds = time.perf_counter() - started
+    seconds, cpu_seconds = time.perf_counter() - started, time.process_time() - cpu_started
     if unmeasured := [name for name, value in report.metrics.items() if value is None]:
         raise SystemExit(f"the benchmark must measure every metric, and missed {unmeasured}")
+    if bool(report.metrics["stale_reads"]) != stale:
+        raise SystemExit(f"{path.name} has {report.metrics['stale_reads']} stale reads")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e9
+    return Cost(seconds, cpu_seconds, peak * RSS_UNIT_GB)
+
+
+def measure_peer(program: Path, file: Path) -> Cost:
+    """Have Porcupine check the exported history."""
+    result = json.loads(subprocess.check_output([program, file], timeout=300))
+    if not result["linearizable"]:
+        raise SystemExit("Porcupine finds the stale-free history not linearizable")
+    return Cost(result["seconds"], result["cpu_seconds"], result["max_rss"] * RSS_UNIT_GB)
+
+
+def compare(pool: ProcessPoolExecutor, folder: Path, count: int, write_share: float) -> None:
+    """Print the medians for one size."""
+    fresh, stale, peer, exported = (folder / name for name in ("fresh", "stale", "peer", "rows"))
+    for path, lag_ns in ((fresh, 0), (stale, LAG_NS)):
+        pool.submit(write_run, path, count, write_share, lag_ns).result()
+    contenders = {
+        "cachelab, with stale reads": lambda: pool.submit(measure, stale, True).result(),
+        "cachelab": lambda: pool.submit(measure, fresh, False).result(),
+    }
+    if count <= PEER_MOST_ROWS and shutil.which("go"):
+        source = Path(__file__).with_name("porcupine")
+        subprocess.run(["go", "build", "-o", peer, "."], cwd=source, check=True)
+        pool.submit(export_for_peer, fresh, exported).result()
+        contenders["Porcupine"] = lambda: measure_peer(peer, exported)
+    tries = [[contender() for contender in contenders.values()] for _ in range(TRIES)]
+    costs = dict(zip(contenders, map(Cost._make, np.median(tries, axis=0)), strict=True))
+    print(f"checking {count:,} operations, median of {TRIES}:")
+    for name, cost in costs.items():
+        print(f"  {name}: {cost}")
+    if theirs := costs.get("Porcupine"):
+        ours = costs["cachelab"]
+        speed, memory = theirs.seconds / ours.seconds, ours.peak_gb / theirs.peak_gb
+        print(f"  {speed:.1f} times as fast as Porcupine, in {memory:.0%} of its memory")
+    else:
+        print(f"  Porcupine was not run: it needs Go, and at most {PEER_MOST_ROWS:,} operations")
 
 
 def main() -> None:
-    """Print the median of three tries for each size."""
+    """Compare at each size."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", type=int, default=[1_000_000, 10_000_000])
     parser.add_argument("--write-share", type=float, default=0.05)
@@ -166,9 +248,7 @@ def main() -> None:
             tempfile.TemporaryDirectory() as folder,
             ProcessPoolExecutor(1, fresh, max_tasks_per_child=1) as pool,
         ):
-            pool.submit(write_run, Path(folder), count, options.write_share).result()
-            seconds, peak_gb = np.median(list(pool.map(measure, [Path(folder)] * 3)), axis=0)
-        print(f"checker, {count:,} operations, all metrics: {seconds:.2f} s, {peak_gb:.2f} GB")
+            compare(pool, Path(folder), count, options.write_share)
 
 
 if __name__ == "__main__":
