@@ -111,7 +111,9 @@ def test_the_series_shows_the_same_peak_as_the_metric(tmp_path):
     times = [time for time in range(-100, 10_101, 50) if not 7_000 < time < 9_000]
     rows = samples(burst(4_630, 5_370, 800), times)
     history = [*quiet_load(tier="cache"), read("calm", None, 2_050, 2_080, tier="database")]
-    series = time_series(save_run(tmp_path, history, database_samples=rows), points=20)
+    series = time_series(
+        Evidence.of_run(save_run(tmp_path, history, database_samples=rows)), points=20
+    )
     line = series.db_reads_per_s["east-db"]
     assert (len(line), max(filter(None, line)), line[15]) == (20, 900, None)
     assert series.times_s[4] == 2

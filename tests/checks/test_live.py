@@ -28,6 +28,17 @@ def test_the_tail_returns_each_whole_chunk_once(tmp_path):
     assert tail.read_new()["time_ns"].to_list() == [2]
 
 
+def test_chunks_of_several_batches_are_all_read_up_to_a_cut_line(tmp_path):
+    recorder = Recorder(tmp_path, UNFINISHED_READS)
+    for time_ns in range(30):
+        recorder.rows.append((time_ns, "n" * 100_000, "east"))
+        recorder.flush()
+    [path] = tmp_path.glob("*/*.jsonl")
+    path.write_bytes(path.read_bytes()[:-1])
+    rows = RunFolder(tmp_path).scan(UNFINISHED_READS).collect()
+    assert rows["time_ns"].to_list() == list(range(29))
+
+
 def test_recent_figures_forget_old_load_but_not_a_probe_that_is_still_stale():
     rows = [read("k", None, at, outcome="fail", error="old") for at in range(0, 5_000, 10)]
     rows += [

@@ -94,3 +94,11 @@ def test_a_limit_is_broken_by_the_lower_bound_and_held_only_by_the_upper():
     assert statuses(probes(19, 10), "=9", "=100") == ["broken", "inconclusive"]
     unprobed = [*probes(20, 10), read("k", None, 0, region="west")]
     assert statuses(unprobed, "=9", "=100", ":east=100") == ["broken", "inconclusive", "holds"]
+
+
+def test_regions_that_tie_always_name_the_same_worst_window():
+    rows = [write("p", "new", 99, source="probe")]
+    for region in ("a", "b", "c", "d", "e"):
+        rows += [read("p", None, 120, source="probe", region=region)]
+    worst = {next(window_readings(imported(rows))).worst.split()[3] for _ in range(4)}
+    assert worst == {"a"}

@@ -43,6 +43,7 @@ class Script:
 @pytest.fixture(autouse=True)
 def no_page_or_step_summary(monkeypatch):
     monkeypatch.setattr("cachelab.report.files.render_html", lambda *_: "")
+    monkeypatch.setattr("cachelab.report.files.Evidence.of_run", lambda _: None)
     monkeypatch.delenv("GITHUB_STEP_SUMMARY", raising=False)
 
 

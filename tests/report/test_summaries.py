@@ -7,7 +7,10 @@ import pytest
 from markdown_it import MarkdownIt
 from rich.console import Console
 
+from cachelab.checks import evidence
+from cachelab.checks.operations import compact
 from cachelab.checks.result import InvariantResult
+from cachelab.cli.report import report as report_command
 from cachelab.gate.baseline import summarise
 from cachelab.gate.tolerance import Tolerances
 from cachelab.gate.verdict import judge_scenario
@@ -16,6 +19,7 @@ from cachelab.report.junit import render_junit
 from cachelab.report.markdown import render_markdown
 from cachelab.report.outline import number, outline_run, outline_scenario
 from cachelab.spec.invariant import Invariant
+from tests.checks.runs import quiet_load, save_run
 from tests.gate.trials import reading, report, trial
 
 HOSTILE = "</script><img src=x> a|b `c` *d* _e_ [f](//g) ~~h~~ &lt; \\| [red]]]> \x00\x1b[2J\n# ü"
@@ -85,3 +89,11 @@ def test_names_stay_text_in_the_terminal():
 @pytest.mark.parametrize(("value", "text"), [(None, "-"), (-0.0312, "-0.0312"), (-0.0, "0")])
 def test_numbers_below_zero(value, text):
     assert number(value) == text
+
+
+def test_the_report_command_loads_the_history_once(tmp_path, monkeypatch):
+    loads = []
+    monkeypatch.setattr(evidence, "compact", lambda rows: loads.append(1) or compact(rows))
+    report_command(save_run(tmp_path, quiet_load(every=5_000)).path)
+    assert len(loads) == 1
+    assert "Staleness" in (tmp_path / "report.html").read_text()

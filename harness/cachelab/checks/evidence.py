@@ -27,7 +27,7 @@ _IS_LOAD = (pl.col("source") == "load") & (pl.col("op") != "final")
 def _reading(run: RunFolder, table: Table) -> Iterator[None]:
     try:
         yield
-    except (pl.exceptions.PolarsError, OSError, ValueError) as error:
+    except (pl.exceptions.PolarsError, OSError, ValueError, KeyError, TypeError) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"{run.path}: its {table.name} table is damaged: {cause}") from None
 
@@ -133,20 +133,16 @@ class Evidence:
         return self.operations.filter(IS_WRITE & IS_OK)
 
     @property
-    def load(self) -> pl.DataFrame:
+    def load(self) -> pl.LazyFrame:
         """The load's operations, with whether each `failed`: one aborted on purpose did not."""
         aborted = IS_WRITE & (pl.col("outcome") == "fail") & pl.col("error").is_null()
-        return (
-            self.operations.drop("key", "version", "session", "lost_ns")
-            .filter(_IS_LOAD)
-            .with_columns(failed=~IS_OK & ~aborted)
-        )
+        return self.operations.lazy().filter(_IS_LOAD).with_columns(failed=~IS_OK & ~aborted)
 
     @cached_property
     def requests(self) -> pl.DataFrame:
         """The load's requests. A multi-get is one, with counts of its keys."""
         tier = pl.col("tier")
-        rows = self.load.lazy().with_columns(
+        rows = self.load.with_columns(
             tier=pl.when(IS_READ).then(tier),
             single=pl.col("request").is_null(),
             direct=IS_WRITE & pl.col("instance").is_null(),
@@ -154,12 +150,13 @@ class Evidence:
             keys_tiered=(IS_READ & IS_OK & tier.is_not_null()).cast(pl.UInt32),
             keys_hit=(IS_READ & IS_OK & IS_HIT).cast(pl.UInt32),
         )
-        largest = ["start_ns", "end_ns", "failed", "direct", "sent", "single", "tier"]
-        columns = ["region", "due_ns", *largest, *_KEY_COUNTS]
+        largest = ["start_ns", "end_ns", "failed", "direct", "sent", "single"]
+        columns = ["region", "due_ns", "tier", *largest, *_KEY_COUNTS]
+        rows = rows.select("request", *columns).collect().lazy()
         multi_gets = (
             rows.filter(pl.col("request").is_not_null())
             .group_by("request", "region", "due_ns")
-            .agg(pl.col(largest).max(), pl.col(_KEY_COUNTS).sum())
+            .agg(pl.col("tier").first(), pl.col(largest).max(), pl.col(_KEY_COUNTS).sum())
         )
         single = rows.filter(pl.col("request").is_null())
         return pl.concat([single.select(columns), multi_gets.select(columns)]).collect()

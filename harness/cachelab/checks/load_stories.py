@@ -7,10 +7,11 @@ from cachelab.checks.database import database_tier
 from cachelab.checks.evidence import IS_CACHE_READ, IS_TIMED_READ, Evidence
 from cachelab.checks.explanation import Explanation, Step, with_faults
 from cachelab.checks.result import InvariantResult
-from cachelab.checks.servers import Tier, busiest_second
+from cachelab.checks.servers import Tier
 from cachelab.checks.timeline import MILLISECOND_NS, NEVER_NS, SECOND_NS, Scope
 from cachelab.checks.traffic import LATENCY_NS
 from cachelab.history.schema import STATEMENTS
+from cachelab.spec.invariant import describe_scope
 
 _MOST_LISTED = 5
 
@@ -21,7 +22,7 @@ def explain_load(evidence: Evidence, result: InvariantResult) -> Explanation:
     metric, scope = invariant.metric, Scope(invariant.region, invariant.phase)
     steps, statements = [], []
     if metric.startswith("db_") or metric == "recovery_ms":
-        steps += _peak_steps(evidence, database_tier(evidence), scope, "reads")
+        steps += _peak_steps(database_tier(evidence), scope, "reads")
         statements = _top_statements(evidence, scope)
     if metric in ("error_rate", "recovery_ms", "achieved_rate_per_s"):
         steps += _error_steps(evidence, scope)
@@ -30,13 +31,11 @@ def explain_load(evidence: Evidence, result: InvariantResult) -> Explanation:
     if metric == "cache_read_p99_ms":
         steps += _slowest_read_steps(evidence, scope, IS_CACHE_READ, SERVED_NS)
     if metric == "cache_node_peak_per_s":
-        steps += _peak_steps(evidence, cache_tier(evidence), scope, "lookups")
+        steps += _peak_steps(cache_tier(evidence), scope, "lookups")
     too_high = invariant.max is not None and (result.seen or 0) > invariant.max
     limit = f"above {invariant.max:,.10g}" if too_high else f"below {invariant.min:,.10g}"
-    where = f" in {scope.region}" if scope.region else ""
-    when = f" {scope.phase} faults" if scope.phase else ""
     return Explanation(
-        title=f"{metric}: {result.seen:,.6g}{where}{when}, {limit}",
+        title=f"{metric}: {result.seen:,.6g}{describe_scope(*scope)}, {limit}",
         metric=metric,
         region=scope.region,
         evidence=f"{result.detail}." if result.detail else "No single operation is to blame.",
@@ -45,11 +44,10 @@ def explain_load(evidence: Evidence, result: InvariantResult) -> Explanation:
     )
 
 
-def _peak_steps(evidence: Evidence, tier: Tier, scope: Scope, unit: str) -> list[Step]:
+def _peak_steps(tier: Tier, scope: Scope, unit: str) -> list[Step]:
     steps = []
     for server in tier.standing_in(scope):
-        peaks = (busiest_second(server, span) for span in evidence.timeline.spans(scope.phase))
-        peak = max(peaks, key=lambda peak: peak.reads)
+        peak = max(tier.peaks(server, scope.phase), key=lambda peak: peak.reads)
         if peak.reads >= 1:
             text = f"{server.name} takes {peak.reads:,.0f} {unit} in its busiest second"
             steps.append(Step(time_ns=peak.start_ns, text=text))
@@ -63,7 +61,7 @@ def _top_statements(evidence: Evidence, scope: Scope) -> list[tuple[str, int]]:
 
 
 def _error_steps(evidence: Evidence, scope: Scope) -> list[Step]:
-    failed = evidence.timeline.select(evidence.load.filter("failed"), scope, "due_ns")
+    failed = evidence.timeline.select(evidence.load.filter("failed").collect(), scope, "due_ns")
     single = pl.col("request").is_null()
     failed = failed.filter(single | pl.struct("request", "due_ns").is_first_distinct())
     errors = (

@@ -10,7 +10,6 @@ IS_READ = pl.col("op") == "read"
 IS_WRITE = pl.col("op") == "write"
 IS_HIT = ((pl.col("tier") == "cache") | (pl.col("tier") == "gutter")).fill_null(False)
 
-_TIERS = pl.Enum(["cache", "gutter", "gutter-miss", "database", "other"])
 _SPREAD = 0x9E3779B97F4A7C15  # odd, so no two keys get the same offset
 
 
@@ -29,10 +28,7 @@ def compact(history: pl.LazyFrame) -> pl.DataFrame:
             pl.col("op").cast(pl.Enum(["read", "write", "final"])),
             pl.col("outcome").fill_null("ok").cast(pl.Enum(["ok", "fail", "unknown"])),
             pl.col("source").fill_null("load").cast(pl.Enum(["load", "probe", "sweep", "setup"])),
-            pl.col("region", "instance", "error").cast(pl.Categorical),
-            tier=pl.when(pl.col("tier").is_not_null()).then(
-                pl.col("tier").cast(_TIERS, strict=False).fill_null("other")
-            ),
+            pl.col("region", "instance", "tier", "error").cast(pl.Categorical),
             version=pl.col("value").hash() + key_offset,
             absent=pl.col("value").is_null(),
             session=pl.when(pl.col("client").is_not_null()).then(

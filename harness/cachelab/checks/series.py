@@ -11,7 +11,6 @@ from cachelab.checks.servers import Server, second_starts
 from cachelab.checks.staleness import STALENESS_MS
 from cachelab.checks.timeline import MILLISECOND_NS, SECOND_NS, Span
 from cachelab.checks.traffic import LATENCY_NS, cache_lookups
-from cachelab.history.folder import RunFolder
 from cachelab.history.manifest import Record
 
 _NARROWEST_NS = 100 * MILLISECOND_NS  # any narrower, and a bucket's rates are mostly noise
@@ -34,9 +33,8 @@ class Series(Record):
     read_p99_ms: dict[str, Line]
 
 
-def time_series(run: RunFolder, points: int = 600) -> Series:
+def time_series(evidence: Evidence, points: int = 600) -> Series:
     """Cut the load into at most `points` buckets, of 100 ms or more."""
-    evidence = Evidence.of_run(run)
     load, requests = evidence.timeline.load, evidence.requests
     width_ns = max(math.ceil((load.end_ns - load.start_ns) / points), _NARROWEST_NS)
     buckets = range(math.ceil((load.end_ns - load.start_ns) / width_ns))

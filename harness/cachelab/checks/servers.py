@@ -9,7 +9,7 @@ from cachelab.checks.counters import GAP_NS, Bounds, ReadCounter, Times
 from cachelab.checks.evidence import Evidence
 from cachelab.checks.result import Reading
 from cachelab.checks.timeline import NEVER_NS, SECOND_NS, Scope, Span
-from cachelab.spec.invariant import Metric
+from cachelab.spec.invariant import Metric, Phase
 
 _RESIZING_FAULTS = ("add-node", "remove-node")
 
@@ -52,11 +52,14 @@ class Tier:
         nodes = evidence.manifest.nodes if evidence.manifest else []
         self._planned = {node.name: node.region for node in nodes if node.role in roles}
         self._resizable = "cache" in roles
-        self._steps = steps
+        self._steps = steps.filter(self._timeline.within(None, pl.col("time_ns")))
+        self._peaks: dict[tuple[str, Span], Peak] = {}
+        further, none = uncounted.partition_by("node", as_dict=True), uncounted.clear()
         self.servers = [
-            self._server(own, uncounted.filter(node=own["node"][0])["time_ns"], evidence.load_alone)
-            for own in steps.sort("node", maintain_order=True).partition_by("node")
+            self._server(own, further.get(node, none)["time_ns"], evidence.load_alone)
+            for node, own in sorted(steps.partition_by("node", as_dict=True).items())
         ]
+        self._sample_counts = self._timeline.tally(self._steps, "time_ns")
 
     def standing_in(self, scope: Scope) -> list[Server]:
         """The servers of a scope's region."""
@@ -64,8 +67,7 @@ class Tier:
 
     def samples_in(self, scope: Scope) -> pl.DataFrame:
         """The samples taken in a scope during the load."""
-        samples = self._timeline.select(self._steps, Scope(scope.region))
-        return samples.filter(self._timeline.within(scope.phase, pl.col("time_ns")))
+        return self._timeline.select(self._steps, scope, "time_ns")
 
     def is_complete(self, scope: Scope) -> bool:
         """Whether every server was sampled to the scope's end, unless a fault had it down."""
@@ -77,12 +79,19 @@ class Tier:
             if scope.region in (None, region)
         )
 
+    def peaks(self, server: Server, phase: Phase | None) -> list[Peak]:
+        """A server's busiest second in each stretch of a phase."""
+        spans = self._timeline.spans(phase)
+        for span in spans:
+            if (server.name, span) not in self._peaks:
+                self._peaks[server.name, span] = _busiest_second(server, span)
+        return [self._peaks[server.name, span] for span in spans]
+
     def peak_reading(self, metric: Metric, scope: Scope) -> Reading:
         """The most that one server took in any sliding second."""
-        if not (samples := self.samples_in(scope).height):
+        if not (samples := self._sample_counts[scope]["rows"]):
             return scope.exact(metric, None, 0)
-        spans = self._timeline.spans(scope.phase)
-        peaks = [busiest_second(one, span) for one in self.standing_in(scope) for span in spans]
+        peaks = [peak for one in self.standing_in(scope) for peak in self.peaks(one, scope.phase)]
         peak = max(peaks, key=lambda peak: peak.reads)
         return scope.bounded(
             metric,
@@ -97,11 +106,12 @@ class Tier:
         load = self._timeline.load
         counter = ReadCounter(steps, uncounted_ns, load, quiet)
         stops = last_ns < load.end_ns - GAP_NS and not self._stayed_down(name, region, last_ns)
-        long_gaps = counter.gaps.filter(
-            pl.col("time_ns") - pl.col("from_ns") > SECOND_NS, pl.col("restarted").ne_missing(True)
-        )
-        gaps = map(Span, long_gaps["from_ns"], long_gaps["time_ns"])
-        unwatched = [gap for gap in gaps if not self._was_down(name, region, gap)]
+        unwatched = [
+            gap
+            for gap, _, restarted in counter.gaps
+            if gap.end_ns - gap.start_ns > SECOND_NS
+            and not (restarted or self._was_down(name, region, gap))
+        ]
         return Server(name, region, counter, last_ns if stops else NEVER_NS, unwatched)
 
     def _stayed_down(self, node: str, region: str, since_ns: int) -> bool:
@@ -145,7 +155,7 @@ def second_starts(server: Server, span: Span) -> Times:
     return np.sort(np.append(inside, [span.start_ns, last_ns]))
 
 
-def busiest_second(server: Server, span: Span) -> Peak:
+def _busiest_second(server: Server, span: Span) -> Peak:
     """The sliding second within `span` that has the most reads."""
     starts = second_starts(server, span)
     lower, upper = reads_between([server], starts, np.minimum(starts + SECOND_NS, span.end_ns))

@@ -84,7 +84,8 @@ def trace_reads(
         failed = attempts.filter(pl.col("outcome") == "fail").collect()
         initial = _values_in_place(reads, writes, failed)
     else:
-        initial = operations.lazy().filter("absent").select("key", "version").unique().collect()
+        initial = operations.select("key", "version").filter(operations["absent"])
+        initial = initial.filter(_VERSION.is_first_distinct())
     long_ago = pl.lit(-NEVER_NS, pl.Int64)
     initial = initial.with_columns(start_ns=long_ago, end_ns=long_ago, ok=True)
     writes = _settle(pl.concat([initial, writes], how="diagonal"), reads)

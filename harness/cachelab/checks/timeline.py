@@ -38,10 +38,6 @@ class Scope(NamedTuple):
     region: str | None = None
     phase: Phase | None = None
 
-    def covers(self, region: str | None, phase: str | None) -> bool:
-        """Whether something that happened there and then belongs to this scope."""
-        return self.region in (None, region) and self.phase in (None, phase)
-
     def exact(
         self, metric: Metric, value: float | None, samples: int, worst: str | None = None
     ) -> Reading:
@@ -129,6 +125,8 @@ class Timeline:
 
     def select(self, rows: pl.DataFrame, scope: Scope, time: str = "start_ns") -> pl.DataFrame:
         """The rows of a scope. The whole run includes what came before and after the load."""
+        if rows.is_empty():
+            return rows
         conditions = []
         if scope.region is not None:
             conditions.append(pl.col("region") == scope.region)
@@ -139,29 +137,28 @@ class Timeline:
     def tally(
         self, rows: pl.DataFrame, time: str = "start_ns", **conditions: pl.Expr
     ) -> dict[Scope, dict[str, int]]:
-        """For each scope, in one pass: how many `rows` it has, and how many meet each condition."""
-        phase_number = pl.lit(0, pl.UInt8)
-        for number, phase in enumerate(self.phases, start=1):
-            phase_number += self.within(phase, pl.col(time)).cast(pl.UInt8) * number
-        phases = [None, *self.phases]
-        cells = (
+        """For each scope: how many `rows` it has, and the total of each condition or count."""
+        # Masks are bitmaps, and combining them costs far less than grouping the rows.
+        masks = {f"in {phase}": self.within(phase, pl.col(time)) for phase in self.phases}
+        columns = (
             rows.lazy()
-            .group_by("region", phase=phase_number)
-            .agg(rows=pl.len(), **{name: met.sum() for name, met in conditions.items()})
+            .select("region", rows=pl.col(time).is_not_null(), **masks, **conditions)
             .collect()
-            .to_dicts()
+            .to_dict()
         )
-        return {
-            scope: {
-                name: sum(
-                    cell[name]
-                    for cell in cells
-                    if scope.covers(cell["region"], phases[cell["phase"]])
-                )
-                for name in ("rows", *conditions)
-            }
-            for scope in self.scopes()
-        }
+        regions = {name: columns["region"] == name for name in self.regions}
+
+        def total(column: pl.Series, mask: pl.Series) -> int:
+            is_flag = column.dtype == pl.Boolean
+            return int((column & mask if is_flag else column.filter(mask)).sum())
+
+        counts = {}
+        for scope in self.scopes():
+            mask = columns["rows" if scope.phase is None else f"in {scope.phase}"]
+            if scope.region is not None:
+                mask &= regions[scope.region]
+            counts[scope] = {name: total(columns[name], mask) for name in ("rows", *conditions)}
+        return counts
 
     def moment(self, time_ns: float) -> str:
         """A time as reports give it: seconds since the load began."""

@@ -1,6 +1,7 @@
 """Take every reading, hold the invariants against them, and give the verdict."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import get_args
 
 from cachelab.checks.cache import cache_readings, find_slabs
@@ -61,18 +62,30 @@ def judge_evidence(evidence: Evidence, name: str, extra: Sequence[Invariant] = (
     )
 
 
-def _take_readings(evidence: Evidence) -> list[Reading]:
-    databases = database_tier(evidence)
-    readings = [
+def _of_values(evidence: Evidence) -> list[Reading]:
+    return [
         *staleness_readings(evidence),
         *window_readings(evidence),
         *durability_readings(evidence),
         *session_readings(evidence),
+    ]
+
+
+def _of_load(evidence: Evidence) -> list[Reading]:
+    databases = database_tier(evidence)
+    return [
         *database_readings(evidence, databases),
         *cache_readings(evidence),
         *traffic_readings(evidence),
         *recovery_readings(evidence, databases),
     ]
+
+
+def _take_readings(evidence: Evidence) -> list[Reading]:
+    # The halves share no work, and each runs Python while the other waits for Polars.
+    with ThreadPoolExecutor(1) as thread:
+        of_load = thread.submit(_of_load, evidence)
+        readings = _of_values(evidence) + of_load.result()
     order = get_args(Metric)
     return sorted(readings, key=lambda reading: order.index(reading.metric))
 

@@ -72,7 +72,7 @@ def find_windows(evidence: Evidence) -> pl.DataFrame:
             lower_ns=(pl.col("last_stale_ns") - pl.col("written_ns")).fill_null(0),
             upper_ns=(closed_ns - pl.col("written_ns")).fill_null(NEVER_NS),
         )
-        .sort("lower_ns", "written_ns")
+        .sort("lower_ns", "written_ns", "region", "key")
     )
 
 
@@ -140,7 +140,11 @@ def _regions_with_apps(evidence: Evidence) -> Sequence[str]:
 
 def window_quantiles(run: RunFolder) -> dict[str, list[float]]:
     """Per region that has windows, their lower bounds in ms at 0, 5, ..., 100%."""
-    evidence = Evidence.of_run(run)
+    return quantiles_of(Evidence.of_run(run))
+
+
+def quantiles_of(evidence: Evidence) -> dict[str, list[float]]:
+    """The same, for a run that is already loaded."""
     windows = find_windows(evidence)
     return {
         region: [lower[rank(len(lower), percent)] / MILLISECOND_NS for percent in range(0, 101, 5)]

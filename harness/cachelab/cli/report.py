@@ -14,7 +14,8 @@ def report(
     ] = None,
 ) -> None:
     """Write a saved run's HTML, JUnit and Markdown reports into its folder."""
-    from cachelab.checks.verdict import judge
+    from cachelab.checks.evidence import Evidence
+    from cachelab.checks.verdict import judge_evidence
     from cachelab.gate.baseline_file import baseline_for
     from cachelab.history.folder import RunFolder
     from cachelab.report.files import HTML_NAME, write_reports
@@ -22,5 +23,6 @@ def report(
     run = RunFolder(folder)
     manifest = run.read_manifest()
     baseline = baseline_for(manifest, baseline_file) if baseline_file else None
-    write_reports(run, judge(run), baseline)
+    evidence = Evidence.of_run(run)
+    write_reports(run, judge_evidence(evidence, manifest.name), baseline, evidence)
     print(folder / HTML_NAME)

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Self
 from cachelab.checks.invariants import FEWEST_SAMPLES
 from cachelab.checks.result import Reading, Report
 from cachelab.history.manifest import Record
-from cachelab.spec.invariant import Invariant, Metric, Phase
+from cachelab.spec.invariant import Invariant, Metric, Phase, describe_scope
 
 GATED_METRICS: tuple[Metric, ...] = (
     "window_p50_ms",
@@ -33,9 +33,7 @@ class Figure(Record):
     @property
     def label(self) -> str:
         """Such as `window_p50_ms in frankfurt during faults`."""
-        region = f" in {self.region}" if self.region else ""
-        phase = f" {self.phase} faults" if self.phase else ""
-        return f"{self.metric}{region}{phase}"
+        return self.metric + describe_scope(self.region, self.phase)
 
 
 class Bounds(NamedTuple):

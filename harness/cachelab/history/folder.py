@@ -1,7 +1,6 @@
 """The run folder: `run.json`, a Parquet file per table, and the nodes' logs."""
 
 import shutil
-from contextlib import suppress
 from pathlib import Path
 
 import orjson
@@ -10,6 +9,7 @@ from pydantic import ValidationError
 
 from cachelab.errors import InputError
 from cachelab.history.atomic import write_atomically
+from cachelab.history.chunks import read_chunks
 from cachelab.history.manifest import RUN_FORMAT, Manifest
 from cachelab.history.recorder import CHUNKS_FOLDER
 from cachelab.history.schema import TABLES, Table
@@ -51,14 +51,9 @@ class RunFolder:
         if (parquet := self._parquet(table)).exists():
             return pl.scan_parquet(parquet, glob=False)
         schema = polars_schema(table)
-        chunks = [pl.DataFrame(schema=schema)]
-        for file in sorted((self.path / CHUNKS_FOLDER).glob(f"{table.name}.*.jsonl")):
-            # During a run, a chunk of writes in flight can go at any moment.
-            with suppress(FileNotFoundError), file.open("rb") as lines:
-                # A kill can cut the last line short.
-                whole = (line for line in lines if line.endswith(b"\n"))
-                chunks.extend(pl.DataFrame(orjson.loads(line), schema=schema) for line in whole)
-        return pl.concat(chunks, rechunk=True).lazy()
+        files = sorted((self.path / CHUNKS_FOLDER).glob(f"{table.name}.*.jsonl"))
+        chunks = (read_chunks(file, schema)[0] for file in files)
+        return pl.concat([pl.DataFrame(schema=schema), *chunks], rechunk=True).lazy()
 
     def write(self, table: Table, rows: pl.DataFrame) -> None:
         """Store a table whole. From then on its chunks are ignored."""

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-import orjson
 import polars as pl
 
+from cachelab.history.chunks import read_chunks
 from cachelab.history.folder import RunFolder, polars_schema
 from cachelab.history.recorder import CHUNKS_FOLDER, IN_FLIGHT
 from cachelab.history.schema import Table
@@ -23,15 +23,7 @@ class Tail:
         schema = polars_schema(self._table)
         chunks = [pl.DataFrame(schema=schema)]
         for path in self._folder.glob(f"{self._table.name}.*.jsonl"):
-            if IN_FLIGHT in path.name:
-                continue
-            offset = self._offsets.get(path, 0)
-            try:
-                with path.open("rb") as file:
-                    file.seek(offset)
-                    whole, newline, _ = file.read().rpartition(b"\n")
-            except FileNotFoundError:  # the run has just been compacted
-                continue
-            self._offsets[path] = offset + len(whole) + len(newline)
-            chunks += [pl.DataFrame(orjson.loads(line), schema) for line in whole.splitlines()]
+            if IN_FLIGHT not in path.name:
+                rows, self._offsets[path] = read_chunks(path, schema, self._offsets.get(path, 0))
+                chunks.append(rows)
         return pl.concat(chunks, rechunk=True)

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from itertools import count
 from typing import TypedDict
 
+from cachelab.checks.evidence import Evidence
 from cachelab.checks.result import Report
 from cachelab.checks.series import Line, Series, time_series
 from cachelab.checks.timeline import SECOND_NS
-from cachelab.checks.windows import window_quantiles
+from cachelab.checks.windows import quantiles_of
 from cachelab.gate.figure import Figure
 from cachelab.gate.result import Distribution
-from cachelab.history.folder import RunFolder
 from cachelab.history.manifest import Manifest
 
 _COLOURS = 5
@@ -30,9 +30,10 @@ class _Chart(TypedDict):
     lines: list[_Line]
 
 
-def chart_data(run: RunFolder, report: Report, baseline: Distribution) -> dict[str, object]:
+def chart_data(evidence: Evidence, report: Report, baseline: Distribution) -> dict[str, object]:
     """The time axis, the faults' spans on it, and the charts."""
-    manifest, series = run.read_manifest(), time_series(run)
+    manifest, series = evidence.manifest, time_series(evidence)
+    assert manifest
     colours = {region: _colour(index) for index, region in enumerate(manifest.regions)}
 
     def by_region(title: str, unit: str, lines: dict[str, Line]) -> _Chart:
@@ -60,7 +61,7 @@ def chart_data(run: RunFolder, report: Report, baseline: Distribution) -> dict[s
             by_region("Errors", "%", series.error_rate),
             by_region("Read latency, p99", " ms", series.read_p99_ms),
         ],
-        "distributions": [distribution(*each) for each in window_quantiles(run).items()],
+        "distributions": [distribution(*each) for each in quantiles_of(evidence).items()],
     }
 
 

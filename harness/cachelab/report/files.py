@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from cachelab.checks.evidence import Evidence
 from cachelab.checks.result import Report
 from cachelab.errors import InputError
 from cachelab.gate.baseline import ScenarioBaseline
@@ -18,11 +19,17 @@ from cachelab.report.outline import Outline, accept_command, outline_run, outlin
 HTML_NAME = "report.html"
 
 
-def write_reports(run: RunFolder, report: Report, baseline: ScenarioBaseline | None = None) -> None:
-    """`report.html`, `junit.xml` and `summary.md`, in the run folder."""
+def write_reports(
+    run: RunFolder,
+    report: Report,
+    baseline: ScenarioBaseline | None = None,
+    loaded: Evidence | None = None,
+) -> None:
+    """`report.html`, `junit.xml` and `summary.md`, in the run folder, read unless `loaded`."""
     outline = outline_run(report)
     _write_summaries(run.path, [outline])
-    _write(run.path / HTML_NAME, render_html(run, report, outline, baseline))
+    page = render_html(loaded or Evidence.of_run(run), report, outline, baseline)
+    _write(run.path / HTML_NAME, page)
 
 
 def write_gate_reports(gate: GateReport, baselines: Mapping[str, ScenarioBaseline]) -> None:
@@ -35,7 +42,7 @@ def write_gate_reports(gate: GateReport, baselines: Mapping[str, ScenarioBaselin
         if outcome.worst_run:
             run = RunFolder(Path(outcome.worst_run.path))
             report = Report.model_validate_json((run.path / "report.json").read_bytes())
-            page = render_html(run, report, outline, baselines.get(outcome.name))
+            page = render_html(Evidence.of_run(run), report, outline, baselines.get(outcome.name))
             _write(run.path / HTML_NAME, page)
 
 

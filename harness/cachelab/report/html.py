@@ -7,12 +7,12 @@ from importlib.resources import files
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from cachelab.checks.explain import explain
+from cachelab.checks.evidence import Evidence
+from cachelab.checks.explain import explain_evidence
 from cachelab.checks.explanation import with_faults
 from cachelab.checks.result import Report
 from cachelab.checks.timeline import NEVER_NS, Span, Timeline
 from cachelab.gate.baseline import ScenarioBaseline
-from cachelab.history.folder import RunFolder
 from cachelab.history.manifest import Manifest
 from cachelab.report.charts import chart_data
 from cachelab.report.outline import Outline, Row, Table, number, printable
@@ -38,10 +38,11 @@ _SHOWN_IF_MEASURED: tuple[Metric, ...] = (
 
 
 def render_html(
-    run: RunFolder, report: Report, outline: Outline, baseline: ScenarioBaseline | None = None
+    evidence: Evidence, report: Report, outline: Outline, baseline: ScenarioBaseline | None = None
 ) -> str:
     """A run's page, under the verdict in `outline`: the run's own, or its gate's."""
-    manifest = run.read_manifest()
+    manifest = evidence.manifest
+    assert manifest
     moment = partial(format_moment, load_start_ns=report.load_start_ns, digits=3)
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, finalize=_shown, trim_blocks=True
@@ -52,7 +53,7 @@ def render_html(
             f"/* uPlot: {_asset('vendor/uPlot.LICENSE')} */\n{_asset('vendor/uPlot.iife.min.js')}"
             f"\n{_asset('page/report.js')}"
         ),
-        data=chart_data(run, report, baseline.windows if baseline else {}),
+        data=chart_data(evidence, report, baseline.windows if baseline else {}),
         outline=outline,
         manifest=manifest,
         figures=_figures(report),
@@ -62,7 +63,7 @@ def render_html(
         faulted={node for fault in report.faults for node in fault.nodes},
         events=with_faults([], Timeline(Span(0, 0), [], report.faults), -NEVER_NS, NEVER_NS),
         most_events=_MOST_EVENTS,
-        explanations=explain(run, report),
+        explanations=explain_evidence(evidence, report),
         moment=moment,
         command=shlex.join(["cachelab", *manifest.command]),
     )

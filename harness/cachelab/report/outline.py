@@ -9,7 +9,6 @@ from cachelab.gate.differences import CONFIDENCE
 from cachelab.gate.figure import Figure
 from cachelab.gate.result import Comparison, Difference, GateReport, RunOutcome, ScenarioOutcome
 from cachelab.report.terminal import format_number, plain
-from cachelab.spec.invariant import Invariant
 
 Standing = Literal["pass", "fail", "inconclusive", "known", "skipped", "neutral"]
 
@@ -128,11 +127,6 @@ def _sentences(tables: list[Table], verdict: Verdict) -> list[str]:
     return [row.sentence for row in rows if row.standing == verdict != "pass"]
 
 
-def _limit(invariant: Invariant) -> str:
-    ends = (("at least", invariant.min), ("at most", invariant.max))
-    return " and ".join(f"{words} {limit:,.12g}" for words, limit in ends if limit is not None)
-
-
 def _known_and_fixed(results: list[InvariantResult]) -> list[str]:
     return [_invariant_sentence(each) for each in results if each.status in ("known", "fixed")]
 
@@ -140,7 +134,7 @@ def _known_and_fixed(results: list[InvariantResult]) -> list[str]:
 def _invariant_sentence(result: InvariantResult) -> str:
     invariant = result.invariant
     seen = "not measured" if result.seen is None else number(result.seen)
-    sentence = f"{Figure.of(invariant).label} is {seen}, and must be {_limit(invariant)}"
+    sentence = f"{Figure.of(invariant).label} is {seen}, and must be {invariant.describe_limit()}"
     if result.status == "known":
         return f"Known breach: {sentence} ({invariant.known})"
     if result.status == "fixed":
@@ -152,7 +146,7 @@ def _invariant_table(results: list[InvariantResult]) -> Table:
     rows = []
     for result in results:
         standing, status = _INVARIANT_STATUSES[result.status]
-        label, limit = Figure.of(result.invariant).label, _limit(result.invariant)
+        label, limit = Figure.of(result.invariant).label, result.invariant.describe_limit()
         cells = [status, label, limit, number(result.seen)]
         rows.append(Row(standing, f"{label} is {limit}", _invariant_sentence(result), cells))
     return Table("Invariants", ["", "Invariant", "Limit", "Seen"], rows)

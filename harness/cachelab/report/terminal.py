@@ -11,7 +11,7 @@ from rich.text import Text
 from cachelab.checks.invariants import find_reading
 from cachelab.checks.result import InvariantResult, Reading, Report, Slab
 from cachelab.checks.timeline import SECOND_NS
-from cachelab.spec.invariant import Invariant, Metric
+from cachelab.spec.invariant import Invariant, Metric, describe_scope
 
 SLAB_COLUMNS = ("memcached", "slab class", "chunk bytes", "pages", "used chunks", "evictions")
 _MOST_SLABS = 12
@@ -104,15 +104,9 @@ def format_moment(time_ns: int, load_start_ns: int | None, digits: int = 2) -> s
 
 
 def describe_invariant(invariant: Invariant) -> str:
-    """Such as `window_p99_ms <= 250 in frankfurt, during faults`."""
-    limits = [
-        f"{sign} {limit:,.10g}"
-        for sign, limit in ((">=", invariant.min), ("<=", invariant.max))
-        if limit is not None
-    ]
-    region = f" in {invariant.region}" if invariant.region else ""
-    phase = f" {invariant.phase} faults" if invariant.phase else ""
-    return f"{invariant.metric} {' and '.join(limits)}{region}{phase}"
+    """Such as `window_p99_ms <= 250 in frankfurt during faults`."""
+    scope = describe_scope(invariant.region, invariant.phase)
+    return f"{invariant.metric} {invariant.describe_limit('>=', '<=')}{scope}"
 
 
 def _invariant_row(result: InvariantResult, report: Report) -> tuple[Text, Text]:

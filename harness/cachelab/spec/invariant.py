@@ -34,6 +34,11 @@ Metric = Literal[
 Phase = Literal["before", "during", "after"]
 
 
+def describe_scope(region: str | None, phase: Phase | None) -> str:
+    """What follows a figure, such as ` in frankfurt during faults`; nothing for the whole run."""
+    return (f" in {region}" if region else "") + (f" {phase} faults" if phase else "")
+
+
 class Invariant(Model):
     """What must hold for a run to pass."""
 
@@ -46,6 +51,11 @@ class Invariant(Model):
     """Judge only the time before the first fault, while a fault is active, or after one."""
     known: str | None = None
     """Why this is known to break. The breach is reported, and gated against getting worse."""
+
+    def describe_limit(self, at_least: str = "at least", at_most: str = "at most") -> str:
+        """Such as `at least 1 and at most 2,000`."""
+        ends = ((at_least, self.min), (at_most, self.max))
+        return " and ".join(f"{words} {limit:,.12g}" for words, limit in ends if limit is not None)
 
     @model_validator(mode="after")
     def _has_a_limit(self) -> Self:
