@@ -75,7 +75,7 @@ def test_a_mistake_names_its_file_line_and_cause(tmp_path, line, message):
         ("wan.latency=200", "--set wan.latency: wan.latency: 200 is not a duration"),
         ("invalidator.dealy=1ms", "--set invalidator.dealy: unknown key 'dealy'. Did you mean"),
         ("wan.latency.ms=1", "wan.latency has no settings in it"),
-        ("workload.keys=0", "--set workload.keys: keys: "),
+        ("workload.keys=0", "--set workload.keys: keys must be at least 1, not 0"),
         ("wan.latency", "write PATH=VALUE"),
     ],
 )
@@ -120,7 +120,7 @@ def test_a_users_own_folder_hides_a_shipped_name(tmp_path, monkeypatch):
 
 def test_options_win_over_the_control_which_wins_over_the_scenario(tmp_path):
     text = "set: {wan.latency: 1s, cache.ttl: 1s}\n"
-    text += "control: {set: {wan.latency: 2s, cache.ttl: 2s}, breaks: reads}"
+    text += "control: {set: {wan.latency: 2s, cache.ttl: 2s}, breaks: stuck_keys}"
     loaded = load(tmp_path, text, control=True, sets=("cache.ttl=3s",)).topology
     assert (loaded.wan.latency.seconds, loaded.cache.ttl.seconds) == (2, 3)
 

@@ -54,7 +54,8 @@ def chaos(
     if fault == _HEAL:
         _heal(lab, context.args)
     elif hold:
-        if any((workload, sets, limits, seed, duration, rate, out)):
+        given = (workload, sets, limits, seed, duration, rate, out)
+        if workers != 1 or any(option is not None for option in given):
             raise InputError("--hold drives no load, so it takes only the fault's own options")
         _hold(lab, _parse_fault(fault, context.args), json)
     else:
@@ -90,6 +91,8 @@ def _kind(name: str) -> "type[Fault]":
     from cachelab.spec.faults import CATALOGUE
     from cachelab.spec.suggest import suggestion
 
+    if name.startswith("-"):
+        raise InputError(f"Give the fault's name before {name}, as in `chaos kill --role app`")
     if name not in CATALOGUE:
         raise InputError(f"There is no fault {name!r}. {suggestion(name, [*CATALOGUE, _HEAL])}")
     return CATALOGUE[name]
@@ -107,7 +110,7 @@ def _parse_fault(name: str, arguments: list[str]) -> "Fault":
         field = kind.model_fields.get(key)
         if not equals and field and field.annotation is bool:
             value = "true"
-        elif not equals and words:
+        elif not equals and words and not words[-1].startswith("--"):
             value = words.pop()
         elif not equals:
             raise InputError(f"chaos {name}: {option} needs a value")

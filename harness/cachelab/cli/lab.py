@@ -37,14 +37,15 @@ def up(
     from cachelab.lab.runtimes.choose import choose_runtime
     from cachelab.lab.store import DEFAULT_LAB
     from cachelab.report.progress import Progress
-    from cachelab.spec.loading import WORKLOAD_PREFIX, load_topology, parse_settings
+    from cachelab.runner.lab_check import load_startable_topology
+    from cachelab.spec.loading import WORKLOAD_PREFIX, parse_settings
     from cachelab.spec.shipped import find
 
     settings = parse_settings(sets or [])
     for setting in settings:
         if setting.path.startswith(WORKLOAD_PREFIX):
             raise InputError(f"{setting.origin}: a lab has no workload, so give it to `load`")
-    loaded = load_topology(find("topologies", topology), settings)
+    loaded = load_startable_topology(find("topologies", topology), settings)
     progress = Progress(Console(stderr=True))
     try:
         chosen = choose_runtime(runtime, loaded.service, progress.say)

@@ -5,14 +5,17 @@ from dataclasses import dataclass, fields, replace
 from datetime import timedelta
 from pathlib import Path
 
+from cachelab.checks.invariants import DEFAULT_INVARIANTS
 from cachelab.errors import InputError
 from cachelab.faults import catalogue
+from cachelab.runner.lab_check import load_startable_topology
 from cachelab.spec import loading
 from cachelab.spec.base import format_duration
 from cachelab.spec.document import Document
-from cachelab.spec.faults import DropEvents, Fault
-from cachelab.spec.limits import parse_limit
+from cachelab.spec.faults import DropEvents, Fault, Redeliver
+from cachelab.spec.limits import parse_limit, why_senseless, with_limits
 from cachelab.spec.loading import Setting
+from cachelab.spec.origins import Origins
 from cachelab.spec.scenario import Scenario
 from cachelab.spec.secrets import hide_setting
 from cachelab.spec.shipped import Folder, find
@@ -84,8 +87,19 @@ class Experiment:
 def load_experiment(scenario: str, options: Options) -> Experiment:
     """From a scenario's name or path."""
     path = find("chaos", scenario)
-    document = Document.read(path)
-    return build_experiment(path.stem, document, options, ("run", scenario), beside=path.parent)
+
+    def build(options: Options) -> Experiment:
+        document = Document.read(path)
+        experiment = build_experiment(path.stem, document, options, ("run", scenario), path.parent)
+        _check_reach(experiment, document)
+        return experiment
+
+    experiment = build(options)
+    # Options may well suit the scenario and not its control.
+    is_as_written = not (options.topology or options.workload or options.sets or options.duration)
+    if experiment.scenario.control and is_as_written and not options.control:
+        build(replace(options, control=True))
+    return experiment
 
 
 def load_experiments(scenarios: Sequence[str], options: Options) -> list[Experiment]:
@@ -114,20 +128,20 @@ def build_experiment(
 
     def locate(key: str) -> Path:
         folder: Folder = "topologies" if key == "topology" else "loadtests"
+        if (chosen := getattr(options, key)) is not None:
+            return find(folder, chosen)
         try:
-            chosen = getattr(options, key)
-            return find(folder, chosen) if chosen else find(folder, getattr(scenario, key), beside)
+            return find(folder, getattr(scenario, key), beside)
         except InputError as error:
-            raise error if chosen else document.error([key], str(error)) from None
+            raise document.error([key], str(error)) from None
 
     if lab_topology:
         topology = loading.change_topology(lab_topology, settings)
     else:
-        topology = loading.load_topology(locate("topology"), settings)
-    workload = loading.load_workload(locate("workload"), settings)
-    if unmapped := topology.service.unmapped(workload):
-        raise InputError("; ".join(unmapped))
-    workload.region_shares(list(topology.regions))
+        topology = load_startable_topology(locate("topology"), settings)
+    origins = Origins(locate("workload"), settings, loading.WORKLOAD_PREFIX)
+    workload = loading.load_workload(origins.path, settings)
+    _check_workload(workload, origins, topology, scenario.duration)
     scenario = _resolve(scenario, document, topology, options)
     return Experiment(name, scenario, topology, workload, options, tuple(invocation))
 
@@ -144,6 +158,23 @@ def _settings(scenario: Scenario, document: Document, options: Options) -> list[
     return settings
 
 
+def _check_workload(
+    workload: Workload, origins: Origins, topology: Topology, duration: timedelta
+) -> None:
+    if unmapped := topology.service.unmapped(workload):
+        raise origins.error(["mix"], "; ".join(unmapped))
+    for region in workload.regions:
+        if region not in topology.regions:
+            raise origins.error(["regions", region], _no_region(region, topology))
+    for key in ("steps", "spikes"):
+        # A workload's file serves runs of any length, but a setting is for this one.
+        for change in getattr(workload, key) if origins.setting(key) else ():
+            if change.at >= duration:
+                raise origins.error(
+                    [key], _too_late(f"one of {key} starts at", change.at, duration)
+                )
+
+
 def _resolve(
     scenario: Scenario, document: Document, topology: Topology, options: Options
 ) -> Scenario:
@@ -156,26 +187,52 @@ def _resolve(
     if options.control and scenario.control:
         located += [(("control", "faults", i), it) for i, it in enumerate(scenario.control.faults)]
     for location, fault in located:
+        for key, cause in _late_parts(fault, scenario.duration):
+            raise document.error([*location, key], cause)
         try:
-            _check_timing(fault, scenario.duration)
             catalogue.check(topology, fault)
         except InputError as error:
-            raise document.error(location, str(error)) from None
+            quoted = [key for key, it in fault if it and key != "do" and repr(it) in str(error)]
+            raise document.error([*location, *quoted[:1]], str(error)) from None
 
     for index, invariant in enumerate(scenario.invariants):
         if (region := invariant.region) and region not in topology.regions:
-            cause = f"there is no region {region!r}. {suggestion(region, topology.regions)}"
-            raise document.error(["invariants", index, "region"], cause)
+            raise document.error(["invariants", index, "region"], _no_region(region, topology))
+        if senseless := why_senseless(invariant):
+            raise document.error(["invariants", index], senseless)
     limits = [parse_limit(text, topology.regions) for text in options.limits]
-    replaced = {(limit.metric, limit.region, limit.phase) for limit in limits}
-    kept = [it for it in scenario.invariants if (it.metric, it.region, it.phase) not in replaced]
+    invariants = with_limits(scenario.invariants, limits)
     faults = [fault for _, fault in located]
-    return scenario.model_copy(update={"faults": faults, "invariants": [*kept, *limits]})
+    return scenario.model_copy(update={"faults": faults, "invariants": invariants})
 
 
-def _check_timing(fault: Fault, duration: timedelta) -> None:
-    end = f"the load ends at {format_duration(duration)}"
+def _check_reach(experiment: Experiment, document: Document) -> None:
+    """Refuse what a scenario's run could never judge."""
+    scenario = experiment.scenario
+    typed = {parse_limit(text): f"--limit {text}" for text in experiment.options.limits}
+    for invariant in scenario.invariants:
+        if invariant.phase in ("during", "after") and not scenario.faults:
+            cause = f"with no fault, {invariant.metric} has no {invariant.phase!r} phase"
+            raise InputError(f"{typed.get(invariant) or document.origin(['invariants'])}: {cause}")
+    if experiment.options.control and scenario.control:
+        limited = dict.fromkeys(it.metric for it in (*scenario.invariants, *DEFAULT_INVARIANTS))
+        if (metric := scenario.control.breaks) not in limited:
+            cause = f"no invariant limits {metric}. {suggestion(metric, limited)}"
+            raise document.error(["control", "breaks"], cause)
+
+
+def _late_parts(fault: Fault, duration: timedelta) -> Iterator[tuple[str, str]]:
     if fault.at >= duration:
-        raise InputError(f"{fault.do} starts at {format_duration(fault.at)}, but {end}")
+        yield "at", _too_late(f"{fault.do} starts at", fault.at, duration)
     if fault.length and (healed := fault.at + fault.length) > duration:
-        raise InputError(f"{fault.do} lasts until {format_duration(healed)}, but {end}")
+        yield "for", _too_late(f"{fault.do} lasts until", healed, duration)
+    if isinstance(fault, Redeliver) and (rewound := fault.at + fault.window) > duration:
+        yield "window", _too_late(f"{fault.do} rewinds at", rewound, duration)
+
+
+def _too_late(what: str, moment: timedelta, duration: timedelta) -> str:
+    return f"{what} {format_duration(moment)}, but the load ends at {format_duration(duration)}"
+
+
+def _no_region(region: str, topology: Topology) -> str:
+    return f"there is no region {region!r}. {suggestion(region, topology.regions)}"

@@ -6,7 +6,8 @@ from pydantic import StringConstraints
 
 from cachelab.reference.settings import Duration, Model, format_duration, parse_duration
 
-__all__ = ["Duration", "Model", "Name", "format_duration", "parse_duration"]
+__all__ = ["NAME_PATTERN", "Duration", "Model", "Name", "format_duration", "parse_duration"]
 
-Name = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z0-9-]{0,29}$")]
+NAME_PATTERN = r"^[a-z][a-z0-9-]{0,29}$"
+Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
 """Safe as part of a node, container, slot or file name."""

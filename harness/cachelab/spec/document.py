@@ -1,25 +1,21 @@
 """Settings on their way to a model, remembering which file and line each came from."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
-from pydantic_core import ErrorDetails
-from ruamel.yaml import YAML
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
-from ruamel.yaml.events import AliasEvent, CollectionEndEvent, CollectionStartEvent
-from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 
 from cachelab.errors import InputError
-from cachelab.spec.suggest import suggestion
+from cachelab.spec.causes import cause_of
+from cachelab.spec.suggest import nearest
+from cachelab.spec.yaml_text import MAX_NESTING, Location, YamlTextError, parse_yaml
 
 MAX_FILE_BYTES = 256 * 1024
-MAX_NESTING = 20
-MAX_VALUES = 20_000  # with aliases expanded
+_MOST_PROBLEMS = 10
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
-Location = tuple[str | int, ...]
 
 
 class Document:
@@ -34,27 +30,44 @@ class Document:
     def read(cls, path: Path) -> "Document":
         """Load a YAML file."""
         try:
-            if path.stat().st_size > MAX_FILE_BYTES:
+            with path.open("rb") as file:
+                source = file.read(MAX_FILE_BYTES + 1)
+            if len(source) > MAX_FILE_BYTES:
                 raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES // 1024} KB")
-            data, lines = _parse(path.read_bytes(), str(path))
+            data, lines = parse_yaml(source)
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}") from None
+        except YamlTextError as error:
+            raise InputError(f"{path}:{error.line}: {error}") from None
         if not isinstance(data, dict):
-            raise InputError(f"{path}: expected lines of `key: value`")
+            raise InputError(f"{path}:1: expected lines of `key: value`, with a space after `:`")
         document = cls(data, str(path))
-        document._origins.update((location, f"{path}:{line}") for location, line in lines)
+        document._origins.update((at, f"{path}:{line}") for at, line in lines.items())
         return document
 
     def set(self, path: str, value: object, origin: str) -> None:
         """Replace the value at a dotted path."""
         *parents, last = keys = path.split(".")
+        if len(keys) > MAX_NESTING:
+            raise InputError(f"{origin[:80]}: nested deeper than the limit of {MAX_NESTING} levels")
+        if not all(keys):
+            raise InputError(f"{origin}: a path is names joined by dots, such as wan.latency")
         section = self.data
         for depth, key in enumerate(parents):
+            so_far = tuple(keys[: depth + 1])
+            if depth and key not in section and (meant := _misspelt(key, section)):
+                raise InputError(
+                    f"{origin}: there is no {'.'.join(so_far)}. Did you mean {meant!r}?"
+                    " To add it, set it to {} first"
+                )
             if section.get(key) is None:
                 section[key] = {}
-                self._origins[tuple(keys[: depth + 1])] = origin
+                self._origins[so_far] = origin
+            if isinstance(section[key], list):
+                raise InputError(f"{origin}: {'.'.join(so_far)} is a list, so set it as a whole")
             if not isinstance(section[key], dict):
-                raise InputError(f"{origin}: {'.'.join(keys[: depth + 1])} has no settings in it")
+                raise InputError(f"{origin}: {'.'.join(so_far)} has no settings in it")
+            self._origins.setdefault(so_far, self._origins[so_far[:-1]])
             section[key] = dict(section[key])  # an alias may share it with another key
             section = section[key]
         section[last] = value
@@ -65,10 +78,10 @@ class Document:
 
     def origin(self, location: Sequence[str | int]) -> str:
         """The file and line, or the option, that gave this value or the section around it."""
-        known: Location = ()
-        for part in location:
-            if (*known, part) in self._origins:  # pydantic adds parts of its own, such as tags
-                known = (*known, part)
+        typed = self._typed(location)
+        known = max(
+            (typed[:n] for n in range(len(typed) + 1) if typed[:n] in self._origins), key=len
+        )
         return self._changed.get(tuple(location), self._origins[known])
 
     def error(self, location: Sequence[str | int], cause: str) -> InputError:
@@ -78,90 +91,57 @@ class Document:
     def validate(self, model: type[ModelT]) -> ModelT:
         """Build the model, or say what is wrong and where."""
         try:
-            return model.model_validate(self.data)
+            built = model.model_validate(self.data)
         except ValidationError as error:
-            problems = [f"{self.origin(e['loc'])}: {_cause(model, e)}" for e in error.errors()]
-            raise InputError("\n".join(list(dict.fromkeys(problems))[:10])) from None
+            # An unknown key comes first: it is often why another is missing.
+            errors = sorted(error.errors(), key=lambda it: it["type"] != "extra_forbidden")
+            problems = (
+                f"{self.origin(it['loc'])}: {cause_of(model, it, self._typed(it['loc']))}"
+                for it in errors[:_MOST_PROBLEMS]
+            )
+            raise InputError("\n".join(dict.fromkeys(problems))) from None
+        for location in _booleans_taken_for_numbers(self.data, built, ()):
+            raise self.error(location, f"{location[-1]} must be a number, not true or false")
+        return built
+
+    def _typed(self, location: Sequence[str | int]) -> Location:
+        """Without the parts that pydantic adds, such as tags, and those that were left out."""
+        typed: Location = ()
+        value: Any = self.data
+        for previous, part in pairwise((None, *location)):
+            if isinstance(value, dict):
+                is_tag = isinstance(previous, int) and part == value.get("do")  # `sql` is a key too
+                is_typed = part in value and not is_tag
+            else:
+                is_typed = isinstance(value, list) and part in range(len(value))
+            if is_typed:
+                typed, value = (*typed, part), value[part]
+        return typed
 
 
 def parse_value(text: str, origin: str) -> object:
     """Read a command-line value as it would be read in a file."""
-    return _parse(text.encode(), origin)[0]
-
-
-def _parse(source: bytes, origin: str) -> tuple[object, list[tuple[Location, int]]]:
     try:
-        _check_size(source, origin)
-        root = YAML(typ="safe", pure=True).compose(source)
-        return YAML(typ="safe", pure=True).load(source), list(_lines(root, ()))
-    except MarkedYAMLError as error:
-        raise InputError(f"{origin}:{error.problem_mark.line + 1}: {error.problem}") from None
-    except (YAMLError, ValueError) as error:
-        raise InputError(f"{origin}: {' '.join(str(error).split())}") from None
+        return parse_yaml(text.encode(errors="surrogatepass"))[0]
+    except YamlTextError as error:
+        raise InputError(f"{origin}: {error}") from None
 
 
-def _check_size(source: bytes, origin: str) -> None:
-    """Refuse deep nesting and alias bombs from the event stream, before anything is built."""
-    values = 0
-    sizes: dict[str, int] = {}
-    open_collections: list[tuple[str, int]] = []
-    for event in YAML(typ="safe", pure=True).parse(source):
-        values += sizes.get(event.anchor, 1) if isinstance(event, AliasEvent) else 1
-        if isinstance(event, CollectionStartEvent):
-            open_collections.append((event.anchor, values))
-            sizes[event.anchor] = MAX_VALUES  # an alias inside its own anchor never ends
-        elif isinstance(event, CollectionEndEvent):
-            anchor, values_before = open_collections.pop()
-            sizes[anchor] = values - values_before
-        where = f"{origin}:{event.start_mark.line + 1}"
-        if len(open_collections) > MAX_NESTING:
-            raise InputError(f"{where}: nested deeper than the limit of {MAX_NESTING} levels")
-        if values > MAX_VALUES:
-            raise InputError(f"{where}: more than the limit of {MAX_VALUES:,} values and aliases")
+def _misspelt(key: str, section: dict[str, Any]) -> str | None:
+    """The name that a new one is so close to that it is likelier a slip, unless it is numbered."""
+    return None if key[-1].isdigit() else nearest(key, section, closeness=0.87)
 
 
-def _lines(node: Node | None, location: Location) -> Iterator[tuple[Location, int]]:
-    if isinstance(node, MappingNode):
-        children = [(str(key.value), key, value) for key, value in node.value]
-    elif isinstance(node, SequenceNode):
-        children = [(index, item, item) for index, item in enumerate(node.value)]  # type: ignore[misc]
-    else:
-        return
-    for part, marked, child in children:
-        yield (*location, part), marked.start_mark.line + 1
-        yield from _lines(child, (*location, part))
-
-
-def _cause(model: type[BaseModel], error: ErrorDetails) -> str:
-    location, given = error["loc"], error["input"]
-    context = error.get("ctx", {})
-    name = ".".join(str(part) for part in location if isinstance(part, str) and "[" not in part)
-    match error["type"]:
-        case "extra_forbidden":
-            key = str(location[-1])
-            return f"unknown key {key!r}. {suggestion(key, _keys_at(model, location[:-1]))}"
-        case "missing":
-            return f"{name} is missing"
-        case "literal_error" | "union_tag_invalid":
-            given = context.get("tag", given)
-            valid = str(context.get("expected") or context["expected_tags"]).split("'")[1::2]
-            return f"{name} cannot be {given!r}. {suggestion(str(given), valid)}"
-    message = error["msg"].removeprefix("Value error, ")
-    return f"{name}: {message}" if name else message
-
-
-def _keys_at(model: type[BaseModel], location: Location) -> list[str]:
-    models = [model]
-    for part in location:
-        fields = [m.model_fields[str(part)] for m in models if part in m.model_fields]
-        tagged = [m for m in models if any(f.default == part for f in m.model_fields.values())]
-        inner = [found for field in fields for found in _models_in(field.annotation)]
-        models = (tagged if len(models) > 1 else []) or inner or models
-    return [field.alias or name for m in models for name, field in m.model_fields.items()]
-
-
-def _models_in(annotation: object) -> Iterator[type[BaseModel]]:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        yield annotation
-    for argument in get_args(annotation):
-        yield from _models_in(argument)
+def _booleans_taken_for_numbers(given: Any, built: Any, at: Location) -> Iterator[Location]:
+    """Pydantic reads `max: true` as 1."""
+    if isinstance(built, BaseModel):
+        fields = type(built).model_fields
+        built = {field.alias or name: getattr(built, name) for name, field in fields.items()}
+    if isinstance(given, dict) and isinstance(built, dict):
+        for key in given.keys() & built.keys():
+            yield from _booleans_taken_for_numbers(given[key], built[key], (*at, key))
+    elif isinstance(given, list) and isinstance(built, list):
+        for index, pair in enumerate(zip(given, built, strict=False)):
+            yield from _booleans_taken_for_numbers(*pair, (*at, index))
+    elif isinstance(given, bool) and type(built) in (int, float):
+        yield at

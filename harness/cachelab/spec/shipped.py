@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal
 
 from cachelab.errors import InputError
-from cachelab.spec.suggest import suggestion
+from cachelab.spec.suggest import nearest, suggestion
 
 Folder = Literal["topologies", "loadtests", "chaos"]
 NOUNS: dict[Folder, str] = {"topologies": "topology", "loadtests": "workload", "chaos": "scenario"}
@@ -20,17 +20,34 @@ def shipped_folder(folder: Folder) -> Path:
 
 def available(folder: Folder) -> dict[str, Path]:
     """Files by name. The user's own folder hides shipped files of the same name."""
-    files = [*shipped_folder(folder).glob("*"), *Path(folder).glob("*")]
-    return dict(sorted({file.stem: file for file in files if file.suffix in _SUFFIXES}.items()))
+    files = [*_yaml_files(shipped_folder(folder)), *_yaml_files(Path(folder))]
+    return dict(sorted({file.stem: file for file in files}.items()))
 
 
 def find(folder: Folder, name: str, beside: Path = Path()) -> Path:
     """Resolve a name, or a path relative to `beside`."""
-    if name.endswith(_SUFFIXES) or "/" in name:
-        if not (path := beside / name).is_file():
-            raise InputError(f"There is no {NOUNS[folder]} file {path}")
-        return path
+    if name.lower().endswith(_SUFFIXES) or "/" in name:
+        return _existing(beside / name, NOUNS[folder])
     files = available(folder)
     if name not in files:
-        raise InputError(f"There is no {NOUNS[folder]} named {name!r}. {suggestion(name, files)}")
+        nearby = [file.name for file in _yaml_files(beside) if file.stem == name]
+        advice = suggestion(name, files) if not nearby else f"For the file, write {nearby[0]!r}"
+        raise InputError(f"There is no {NOUNS[folder]} named {name!r}. {advice}")
     return files[name]
+
+
+def _existing(path: Path, noun: str) -> Path:
+    try:
+        if path.is_file():
+            return path
+        near = nearest(path.name, (file.name for file in _yaml_files(path.parent)), closeness=0.8)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}") from None
+    advice = f". Did you mean {near!r}?" if near else ""
+    if "\\" in str(path):
+        advice = ". Write / between folders"
+    raise InputError(f"There is no {noun} file {path}{advice}")
+
+
+def _yaml_files(folder: Path) -> list[Path]:
+    return [file for file in folder.glob("*") if file.suffix.lower() in _SUFFIXES]
