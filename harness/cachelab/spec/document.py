@@ -108,7 +108,7 @@ class Document:
         """Without the parts that pydantic adds, such as tags, and those that were left out."""
         typed: Location = ()
         value: Any = self.data
-        for previous, part in pairwise((None, *location)):
+        for previous, part in pairwise(["", *location]):
             if isinstance(value, dict):
                 is_tag = isinstance(previous, int) and part == value.get("do")  # `sql` is a key too
                 is_typed = part in value and not is_tag

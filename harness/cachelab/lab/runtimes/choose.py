@@ -26,15 +26,15 @@ def choose_runtime(named: str | None, service: Service, tell: Callable[[str], No
 
 def docker_problem(tell: Callable[[str], None]) -> str | None:
     """Why the Docker runtime cannot be used, or None if it can. May pull the base image."""
-    from cachelab.lab.runtimes import docker, docker_image  # slow to import
+    from cachelab.lab.runtimes import docker_engine, docker_image  # slow to import
 
     try:
-        client = docker.connect()
-    except LabError:
+        with docker_engine.engine_errors():
+            client = docker_engine.connect()
+            if not docker_image.has_image(client, docker_image.lab_image_tag()):
+                docker_image.pull_if_missing(client, docker_image.BASE_IMAGE, tell)
+    except docker_engine.EngineSilentError:
         return "No Docker engine answers"
-    try:
-        if not docker_image.has_image(client, docker_image.lab_image_tag()):
-            docker_image.pull_if_missing(client, docker_image.BASE_IMAGE, tell)
     except LabError as error:
         return str(error)
     return None

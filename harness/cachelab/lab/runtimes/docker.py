@@ -2,14 +2,13 @@
 
 import hashlib
 import ipaddress
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 import docker
-import requests
-from docker.errors import APIError, DockerException, NotFound
+from docker.errors import APIError, NotFound
 from docker.types import IPAMConfig, IPAMPool
 
 from cachelab.errors import LabError
@@ -17,6 +16,7 @@ from cachelab.lab.nodes.service import SERVICE_IMAGE
 from cachelab.lab.plan import MIGRATION, SERVER_ROLES
 from cachelab.lab.runtimes import docker_image
 from cachelab.lab.runtimes.base import Launch, Liveness
+from cachelab.lab.runtimes.docker_engine import connect, engine_errors
 from cachelab.lab.runtimes.docker_image import Progress
 from cachelab.lab.runtimes.service_image import build_service_image
 from cachelab.lab.state import LOOPBACK
@@ -31,22 +31,6 @@ _NOBODY = 65534
 _FILES_FOLDER = "cachelab"
 _PARALLEL_CALLS = 8
 _SUBNET_ATTEMPTS = 10
-
-
-@contextmanager
-def _engine_errors() -> Iterator[None]:
-    try:
-        yield
-    except APIError as error:
-        raise LabError(f"Docker refused: {error.explanation}") from None
-    except (DockerException, requests.RequestException) as error:
-        raise LabError(f"The Docker engine does not answer: {error}") from None
-
-
-@_engine_errors()
-def connect() -> docker.DockerClient:
-    """A client of the active Docker context."""
-    return docker.from_env(max_pool_size=32)
 
 
 class DockerRuntime:
@@ -66,7 +50,7 @@ class DockerRuntime:
     def _client(self) -> docker.DockerClient:
         return connect()
 
-    @_engine_errors()
+    @engine_errors()
     def prepare(self) -> None:
         topology = self._store.read().topology
         named: dict[str, str | None] = dict.fromkeys(SERVER_ROLES, LAB_IMAGE)
@@ -74,18 +58,19 @@ class DockerRuntime:
         named |= {role: w.image for role, w in topology.service.workers.items() if w.image}
         named[SERVICE_IMAGE] = topology.service.image
         resolved = {image: self._image(image) for image in set(named.values())}
+        with self._store.change() as state:
+            state.images = {role: resolved[image] for role, image in named.items()}
         addresses = self._create_network().hosts()
         next(addresses)  # the gateway
         with self._store.change() as state:
-            state.images = {role: resolved[image] for role, image in named.items()}
             state.hosts = {node: str(next(addresses)) for node in (*state.plan.nodes, MIGRATION)}
 
-    @_engine_errors()
+    @engine_errors()
     def start(self, launches: Sequence[Launch]) -> None:
         existing = self._containers()
         in_parallel(lambda it: self._start(it, existing.get(it.name)), launches, _PARALLEL_CALLS)
 
-    @_engine_errors()
+    @engine_errors()
     def run(self, launch: Launch, timeout_s: float) -> int | None:
         self.start([launch])
         if not poll(lambda: launch.name not in self.alive(), timeout_s):
@@ -93,7 +78,7 @@ class DockerRuntime:
             return None
         return int(self._client.api.wait(self._name(launch.name))["StatusCode"])
 
-    @_engine_errors()
+    @engine_errors()
     def kill(self, nodes: Collection[str]) -> None:
         def kill(node: str) -> None:
             with suppress(APIError):  # it has already stopped, as the wait below confirms
@@ -102,20 +87,20 @@ class DockerRuntime:
         in_parallel(kill, nodes, _PARALLEL_CALLS)
         wait_for(lambda: self.alive().keys().isdisjoint(nodes), "containers to stop", 30)
 
-    @_engine_errors()
+    @engine_errors()
     def pause(self, nodes: Collection[str]) -> None:
         in_parallel(self._client.api.pause, map(self._name, nodes))
 
-    @_engine_errors()
+    @engine_errors()
     def resume(self, nodes: Collection[str]) -> None:
         in_parallel(self._client.api.unpause, map(self._name, nodes))
 
-    @_engine_errors()
+    @engine_errors()
     def alive(self) -> dict[str, Liveness]:
         states = {node: container["State"] for node, container in self._containers().items()}
         return {node: state for node, state in states.items() if state in ("running", "paused")}
 
-    @_engine_errors()
+    @engine_errors()
     def logs(self, node: str) -> str:
         earlier = self._store.read().directory / f"{node}.log"
         text = earlier.read_text() if earlier.exists() else ""
@@ -123,8 +108,20 @@ class DockerRuntime:
             text += self._client.api.logs(self._name(node)).decode(errors="replace")
         return text
 
-    @_engine_errors()
     def remove(self) -> None:
+        state = self._store.read()
+        try:
+            self._remove_labelled()
+        except LabError as error:
+            if not state.images:  # recorded before anything is made
+                return
+            raise LabError(
+                f"{error}, so lab {state.name!r} is still there."
+                f" Once Docker works, `cachelab down --lab {state.name}` removes it."
+            ) from None
+
+    @engine_errors()
+    def _remove_labelled(self) -> None:
         in_parallel(self._remove_container, self._containers(), _PARALLEL_CALLS)
         for network in self._client.api.networks(filters=self._filters):
             self._client.api.remove_network(network["Id"])

@@ -42,14 +42,20 @@ def version_of(program: str) -> str | None:
     """A server's version, or None if it is not installed."""
     if (path := shutil.which(program, path=search_path())) is None:
         return None
-    printed = subprocess.run([path, "--version"], capture_output=True, text=True, check=False)
+    printed = subprocess.run([path, "--version"], capture_output=True, text=True, check=True)
     number = re.search(r"\d+(\.\d+)+", printed.stdout)
     return number[0] if number else "unknown"
 
 
 def problem_with(program: str) -> str | None:
     """Why a server cannot be used, or None if it can."""
-    if (version := version_of(program)) is None:
+    try:
+        version = version_of(program)
+    except subprocess.CalledProcessError as error:
+        return f"{program} does not run: {error.stderr.strip() or f'it exits {error.returncode}'}"
+    except OSError as error:
+        return f"{program} does not run: {error.strerror}: {error.filename}"
+    if version is None:
         return f"{program} is not installed"
     if 0 < _major(version) < OLDEST[program]:
         return f"{program} is version {version}, and {OLDEST[program]} or later is needed"
