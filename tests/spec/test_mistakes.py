@@ -32,6 +32,7 @@ SCENARIOS = [
     ("description: !!bool maybe", "cannot read 'maybe'"),
     ("? [[a]] : 1", "a key must be a name"),
     ("%YAML 1.3  #\n---", "must be 1.1 or 1.2"),
+    ("```yaml  #\nduration: 5s\n```", "Remove the ```"),
     ("duration:5s", "a space after"),
     ("faults: [{do: flush, at:1s}]", "a space after"),
     ("faults:", "faults must be a list"),
@@ -49,7 +50,6 @@ SCENARIOS = [
     ("invariants: [{metric: reads, min: 5, max: 1}]", "`min` is above `max`"),
     ("invariants: [{metric: reads, min: 1, phase: during}]", "with no fault"),
     ("control: {set: {cache.tll: 1s}, breaks: stuck_keys}", "Did you mean 'ttl'?"),
-    ("control: {breaks: hit_rate}", "no invariant limits hit_rate"),
     ("set: {rate: 5}", "'workload.rate'"),
     ("set: {regions.frankfort.apps: 2}", "Did you mean 'frankfurt'?"),
     ("topology: ..\\mine.yaml", "Write / between folders"),
@@ -61,6 +61,11 @@ TOPOLOGIES = [
     ("regions: {east: {}}\nlatency: 1s", "Did you mean 'wan.latency'?"),
     (SERVICE + "  env:\n    A: b\n    URL: ${db.wirte.url}", "Did you mean 'db.write.url'?"),
     (SERVICE + "  env:\n    URL: ${DB.WRITE.URL}", "Did you mean 'db.write.url'?"),
+    (
+        SERVICE
+        + "  migrate: up ${db.write.url}\n  env: {A: '${db.write.url}'}  #\ndatabase: {shards: 2}",
+        "With several shards",
+    ),
     (SERVICE + "  env: {A=b: c}", "not a variable's name"),
     (SERVICE + "  inherit: [CACHELAB_NEVER_SET]", "not set here"),
     (SERVICE + "  locustfile: nope.py", "there is no file"),
@@ -115,6 +120,14 @@ def test_a_mistake_in_an_option_names_it(options, message):
         load_experiment("steady", Options(**options))
 
 
+@pytest.mark.parametrize("line", ["duration:\xa05s", "\xa0\xa0cache.ttl: 1s", "duration:\u202f5s"])
+def test_a_no_break_space_from_a_web_page_is_named(tmp_path, line):
+    path = tmp_path / "mine.yaml"
+    path.write_text(f"description: 40\xa0ms\nset:\n{line}\nsettle: 1s", encoding="utf-8")
+    with pytest.raises(InputError, match=r"mine\.yaml:3: .*no-break space"):
+        load_experiment(str(path), Options())
+
+
 def test_a_region_can_still_be_added():
     sets = ("regions.tokyo.apps=2", "regions.frankfort={}", "regions.frankfort.apps=2")
     regions = load_experiment("steady", Options(sets=sets)).topology.regions
@@ -152,6 +165,7 @@ def test_aliases_count_towards_the_nesting():
         ("values", yaml_text.MAX_VALUES),
         ("nodes", lab_check.MAX_NODES),
         ("`service.workers`", lab_check.MAX_WORKERS),
+        ("`database.shards`", topology.MAX_SHARDS),
         ("`regions`", topology.MAX_REGIONS),
         ("`faults`", scenario.MAX_FAULTS),
         ("`keys`", workload.MAX_KEYS),

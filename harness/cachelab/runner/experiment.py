@@ -5,7 +5,6 @@ from dataclasses import dataclass, fields, replace
 from datetime import timedelta
 from pathlib import Path
 
-from cachelab.checks.invariants import DEFAULT_INVARIANTS
 from cachelab.errors import InputError
 from cachelab.faults import catalogue
 from cachelab.runner.lab_check import load_startable_topology
@@ -91,7 +90,7 @@ def load_experiment(scenario: str, options: Options) -> Experiment:
     def build(options: Options) -> Experiment:
         document = Document.read(path)
         experiment = build_experiment(path.stem, document, options, ("run", scenario), path.parent)
-        _check_reach(experiment, document)
+        _check_phases(experiment, document)
         return experiment
 
     experiment = build(options)
@@ -206,19 +205,14 @@ def _resolve(
     return scenario.model_copy(update={"faults": faults, "invariants": invariants})
 
 
-def _check_reach(experiment: Experiment, document: Document) -> None:
-    """Refuse what a scenario's run could never judge."""
+def _check_phases(experiment: Experiment, document: Document) -> None:
+    """Only for a scenario's own run: on a lab that stays up, faults may come from elsewhere."""
     scenario = experiment.scenario
     typed = {parse_limit(text): f"--limit {text}" for text in experiment.options.limits}
     for invariant in scenario.invariants:
         if invariant.phase in ("during", "after") and not scenario.faults:
             cause = f"with no fault, {invariant.metric} has no {invariant.phase!r} phase"
             raise InputError(f"{typed.get(invariant) or document.origin(['invariants'])}: {cause}")
-    if experiment.options.control and scenario.control:
-        limited = dict.fromkeys(it.metric for it in (*scenario.invariants, *DEFAULT_INVARIANTS))
-        if (metric := scenario.control.breaks) not in limited:
-            cause = f"no invariant limits {metric}. {suggestion(metric, limited)}"
-            raise document.error(["control", "breaks"], cause)
 
 
 def _late_parts(fault: Fault, duration: timedelta) -> Iterator[tuple[str, str]]:

@@ -60,29 +60,28 @@ def _in_files(topology: Topology) -> Mistakes:
 def _in_templates(topology: Topology) -> Mistakes:
     state = lifecycle._blank_state("unstarted", topology, topology.service.runtimes[0])
     known = service_node.variables(state, state.plan.having("app")[0], python="")
-    unknown: list[Location] = []
-    for location, template in _templates(topology.service):
+    templates = dict(_templates(topology.service))
+    for location, template in templates.items():
         if location[-2] == "env" and not re.fullmatch(r"[^=\s]+", str(location[-1])):
             yield location, f"{location[-1]!r} is not a variable's name: write `NAME: value`"
         for typed in lookalikes(template):
             if typed.strip().lower() in known:
                 yield location, f"${{{typed}}} is not a placeholder. {suggestion(typed, known)}"
-        if set(placeholders(template)) - known.keys():
-            unknown.append(location)
     try:
         service_node.check_templates(state)
     except InputError as error:
-        is_inherited = "inherits" in str(error) or not unknown
-        yield ("service", "inherit") if is_inherited else unknown[0], str(error)
+        culprit = placeholders(str(error))[:1]
+        users = (at for at, it in templates.items() if set(culprit) & set(placeholders(it)))
+        yield next(users, ("service", "inherit")), str(error)
     for name in set(placeholders(topology.service.cache_key or "")) - {"key"}:
         yield ("service", "cache_key"), f"`cache_key` takes only ${{key}}, not ${{{name}}}"
 
 
 def _templates(service: Service) -> Iterator[tuple[Location, str]]:
-    yield ("service", "migrate"), " ".join(service.migrate or [])
     programs: dict[Location, Service | Worker] = {("service",): service}
     programs |= {("service", "workers", name): it for name, it in service.workers.items()}
     for at, program in programs.items():
         yield (*at, "command"), " ".join(program.command or [])
         for name, text in program.env.items():
             yield (*at, "env", name), text
+    yield ("service", "migrate"), " ".join(service.migrate or [])

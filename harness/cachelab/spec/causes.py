@@ -97,6 +97,8 @@ def _limit(value: Any) -> str:
 def _key_advice(model: type[BaseModel], section: Location, key: str) -> str:
     """A slip of the keyboard, or else the right key in the wrong section or file."""
     keys = [it for inner in _models_at(model, section) for it in _keys(inner)]
+    if "\xa0" in key:
+        return "That has a no-break space: type an ordinary one"
     if ":" in key:
         return "Put a space after the colon"
     if key.isdigit():

@@ -10,7 +10,7 @@ from cachelab.spec.invariant import Invariant, Metric, Phase
 from cachelab.spec.suggest import suggestion
 
 _LIMIT = re.compile(r"([^<>=]+)(<=|>=|=)([^<>=]*)")
-_FRACTIONS = ("error_rate", "hit_rate")
+_FRACTIONS = ("error_rate", "hit_rate", "gutter_hit_rate")
 
 
 def parse_limit(text: str, regions: Collection[str] | None = None) -> Invariant:

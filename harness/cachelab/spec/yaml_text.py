@@ -19,9 +19,11 @@ Location = tuple[str | int, ...]
 
 _TAG = "tag:yaml.org,2002:"
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")  # escapes can spell these, and no program takes them
+_NO_BREAK_SPACE = re.compile("^[ -]*(?:[\\w.-]+:)?(?:\xa0|\u202f)".encode(), re.MULTILINE)
 _QUOTE = "If this is text, put it in quotes"
 _ADVICE = {
     "found character '\\t'": "Indent with spaces, not tabs",
+    "found character '`'": "Remove the ``` lines, and quote text that starts with `",
     "found character": _QUOTE,
     "mapping values are not allowed": "Check the indentation, and quote text that has `: ` in it",
     "expected ',' or": "Close the bracket, and quote text that has brackets or a ${placeholder}",
@@ -52,7 +54,7 @@ def parse_yaml(source: bytes) -> tuple[object, dict[Location, int]]:
             lines = dict(_lines(root, ()))
             return yaml.constructor.construct_document(root), lines
     except MarkedYAMLError as error:
-        raise _explained(error) from None
+        raise _explained(error, source) from None
     except ReaderError as error:
         line = source.count(b"\n", 0, error.position) + 1
         cause = f"character {error.character:#04x} is not UTF-8 text: save the file as UTF-8"
@@ -104,7 +106,10 @@ def _yaml() -> YAML:
     return yaml
 
 
-def _explained(error: MarkedYAMLError) -> YamlTextError:
+def _explained(error: MarkedYAMLError, source: bytes) -> YamlTextError:
+    if pasted := _NO_BREAK_SPACE.search(source):
+        line = source.count(b"\n", 0, pasted.start()) + 1
+        return YamlTextError(line, "this line has a no-break space: type an ordinary one")
     problem, context, mark = str(error.problem), error.context or "", error.problem_mark
     if problem.startswith("found duplicate key"):  # it goes on to quote both values
         problem = problem.partition(" with value")[0]
