@@ -13,6 +13,9 @@ from cachelab.history.manifest import NodeRecord
 from cachelab.report.files import write_reports
 from cachelab.report.terminal import print_verdict
 from cachelab.spec.limits import parse_limit
+from cachelab.spec.requests import Request
+from cachelab.traffic.call import Call
+from cachelab.traffic.mapping import Endpoint
 from tests.checks.runs import bounds, fault, imported, ns, quiet_load, read, save_run, write
 
 LOAD = quiet_load(every=500)
@@ -72,6 +75,14 @@ def test_the_gutters_hit_rate_allows_for_reads_that_may_have_tried_it(others, ex
     kinds = [{"tier": tier} for tier in ("cache", "gutter", "database")] * 6 + others
     readings = list(cache_readings(imported([read("k", None, 0, **kind) for kind in kinds])))
     assert bounds(readings, "gutter_hit_rate") == expected
+
+
+def test_the_header_can_say_gutter_miss():
+    endpoint = Endpoint("read", Request(path="/${key}", tier_header="X-Cache"), "app", False)
+    call = Call("read", "k", "load", None, None, 0)
+    call.status = 503
+    endpoint.interpret(call, {b"x-cache": b"Gutter-Miss"})
+    assert call.tier == "gutter-miss"
 
 
 def test_a_gutter_miss_is_a_miss_and_is_explained_as_a_database_read(tmp_path):

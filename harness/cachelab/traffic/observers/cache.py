@@ -69,7 +69,7 @@ class MemcachedObserver(CacheObserver):
     async def _watch(self) -> None:
         address = self._lab.state.host_address(self.node.name)
         try:
-            with suppress(ConnectionError, asyncio.IncompleteReadError):
+            with suppress(OSError, asyncio.IncompleteReadError):
                 reader, writer = await asyncio.open_connection(*address, limit=_LONGEST_STATS_BYTES)
                 with closing(writer):
                     while True:
