@@ -109,6 +109,7 @@ def test_kill_primary_runs_when_installed(request, home, tmp_path, source, runti
     (work := home / f"work on {runtime}").mkdir()
     install(home, source(tmp_path))
     arguments = ["run", "kill-primary", "--runtime", runtime, "--rate", "100", "--workers", "2"]
+    arguments += ["--topology", "single-region"] if engine else []  # containers are slow to start
     state_file = work / "labs" / "default.json"
 
     def state_under_load():
