@@ -66,6 +66,7 @@ TOPOLOGIES = [
         + "  migrate: up ${db.write.url}\n  env: {A: '${db.write.url}'}  #\ndatabase: {shards: 2}",
         "With several shards",
     ),
+    (SERVICE + "  env: TOKEN=hunter2", "here it is text"),
     (SERVICE + "  env: {A=b: c}", "not a variable's name"),
     (SERVICE + "  inherit: [CACHELAB_NEVER_SET]", "not set here"),
     (SERVICE + "  locustfile: nope.py", "there is no file"),

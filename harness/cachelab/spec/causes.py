@@ -77,7 +77,9 @@ def cause_of(model: type[BaseModel], error: ErrorDetails, typed: Location) -> st
             return f"{name} has no value"
         case kind if kind in _SHAPES:
             subject = f"each of {name}" if typed and isinstance(typed[-1], int) else name
-            return f"{subject} must be {_SHAPES[kind]}; here it is {_shown(given)}"
+            may_be_secret = kind == "dict_type" and isinstance(given, str)  # as in `env: KEY=...`
+            found = "text" if may_be_secret else _shown(given)
+            return f"{subject} must be {_SHAPES[kind]}; here it is {found}"
     message = error["msg"].removeprefix("Value error, ")
     return f"{name}: {message}" if name else message
 
