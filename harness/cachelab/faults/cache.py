@@ -3,7 +3,7 @@
 from cachelab.errors import InputError, LabError
 from cachelab.faults import targets
 from cachelab.faults.strike import Strike
-from cachelab.lab.caches import cluster
+from cachelab.lab.caches import cluster, standalone
 from cachelab.lab.caches.layout import primaries
 from cachelab.lab.effects import Effects, SlotChange
 from cachelab.lab.nodes import redis
@@ -24,6 +24,14 @@ def check(plan: Plan, fault: faults.NodeFault) -> None:
         raise InputError(f"{fault.do} needs a cache node")
     if needs_replica and (fault.role == "cache-primary" or not plan.cache.replicas):
         raise InputError("cut-replica needs a cache replica")
+
+
+def check_list_can_grow(plan: Plan) -> None:
+    """Refuse `add-node` outside a cluster, unless the service would use the new server."""
+    if not plan.cache.has_spare:
+        raise InputError("add-node needs a cluster, or a list of two or more servers")
+    if not plan.service.placeholders("app", ("cache.spare",)):
+        raise InputError("add-node needs a service that is given ${cache.spare}, and no proxy")
 
 
 def flush(strike: Strike, fault: faults.Flush) -> None:
@@ -72,7 +80,8 @@ def cut_replica(strike: Strike, fault: faults.CutReplica) -> None:
 
 def add_node(strike: Strike, fault: faults.AddNode) -> None:
     region = fault.region or strike.state.cache_region
-    _reshape(strike, f"add a cache primary in {region}", SlotChange(region=region, action="add"))
+    reshape = _reshape if strike.state.topology.cache.layout == "cluster" else _lengthen_list
+    reshape(strike, f"add a cache primary in {region}", SlotChange(region=region, action="add"))
 
 
 def remove_node(strike: Strike, fault: faults.RemoveNode) -> None:
@@ -99,6 +108,17 @@ def _reshape(strike: Strike, description: str, change: SlotChange) -> None:
         moved = cluster.form(strike.lab, region)
     strike.note(f"{moved:,} slots moved")
     strike.confirm(lambda: moved and cluster.slots_are_placed(strike.state, region))
+
+
+def _lengthen_list(strike: Strike, description: str, change: SlotChange) -> None:
+    """Nothing moves: clients take the spare in once it answers."""
+    spare = strike.state.plan.having("cache", region=change.region)[-1].name
+    with strike.lab.store.locked():
+        with strike.lab.store.change() as state:
+            state.reshaped.add(change.region)
+        strike.begin(description, Effects(slots=change), regions=[change.region])
+        standalone.form(strike.lab, change.region)
+    strike.confirm(lambda: standalone.is_primary(strike.state, spare))
 
 
 def _primaries(state: LabState, fault: faults.NodeFault) -> list[str]:

@@ -75,6 +75,8 @@ def check(topology: Topology, fault: faults.Fault) -> None:
             and any(node.role in CACHE_ROLES for node in targets.candidates(plan, fault))
         ):
             raise InputError("memcached cannot keep its entries: use `data: empty`")
+        case faults.AddNode() if plan.cache.layout != "cluster":
+            cache.check_list_can_grow(plan)
         case faults.ClusterFault() if plan.cache.layout != "cluster":
             raise InputError(f"{fault.do} needs `cache.layout: cluster`")
         case faults.KillPrimary(tier="cache"):

@@ -7,6 +7,7 @@ from cachelab.faults.server_errors import as_lab_errors
 from cachelab.faults.strike import amend, note
 from cachelab.lab import failover, health
 from cachelab.lab.caches import cluster
+from cachelab.lab.caches.layout import layout_of
 from cachelab.lab.effects import Effects
 from cachelab.lab.lab import Lab
 from cachelab.lab.reconcile import reconcile
@@ -69,4 +70,4 @@ def _await_return(lab: Lab, fault_id: str, effects: Effects) -> None:
     if effects.slots:
         with lab.store.locked():
             if not cluster.is_disturbed(lab.state, effects.slots.region):
-                cluster.form(lab, effects.slots.region)
+                layout_of(lab.state).form(lab, effects.slots.region)

@@ -12,7 +12,11 @@ from cachelab.lab.state import LabState
 # A connection proves nothing, since Toxiproxy accepts before it dials. The servers answer these
 # at once, with no login.
 _POSTGRES_SSL_REQUEST = struct.pack("!II", 8, 80877103)
-_CACHE_PING = b"PING\r\n"
+_GREETINGS = {"cache": b"PING\r\n", "http": b"OPTIONS /cachelab-probe HTTP/1.0\r\n\r\n"}
+
+SILENT_KINDS = ("bus", "tcp")
+"""Links whose far end cannot be made to answer."""
+ECHOLESS_KINDS = (*SILENT_KINDS, "http")
 
 
 def round_trip_s(state: LabState, link: Link, timeout_s: float) -> float | None:
@@ -20,7 +24,7 @@ def round_trip_s(state: LabState, link: Link, timeout_s: float) -> float | None:
     try:
         with socket.create_connection(state.host_address(link.name), timeout_s) as connection:
             started_s = time.monotonic()
-            connection.sendall(_CACHE_PING if link.kind == "cache" else _POSTGRES_SSL_REQUEST)
+            connection.sendall(_GREETINGS.get(link.kind, _POSTGRES_SSL_REQUEST))
             answered = connection.recv(64)
             return time.monotonic() - started_s if answered else None
     except OSError:

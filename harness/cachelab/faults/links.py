@@ -33,6 +33,10 @@ def check(plan: Plan, fault: faults.LinkFault) -> None:
         names = targets.matching(fault.link, plan.links, "link")
         if all(plan.links[name].kind == "bus" for name in names):
             raise InputError("a cluster node outlives its bus link: aim at the node instead")
+        is_cap = isinstance(fault, faults.Bandwidth)
+        blind = link_probe.ECHOLESS_KINDS if is_cap else link_probe.SILENT_KINDS
+        if all(plan.links[name].kind in blind for name in names):
+            raise InputError(f"{fault.do} cannot be confirmed on {fault.link}: aim at a node")
     elif fault.node or fault.role:
         for node in filter(plan.shares_links, targets.candidates(plan, fault)):
             if isinstance(fault, faults.Cut) and fault.direction != "both":
@@ -102,7 +106,8 @@ def bandwidth(strike: Strike, fault: faults.Bandwidth) -> None:
         taken_s = link_probe.echo_s(state, link, int(fault.per_second * _ECHO_S))
         return taken_s >= (_latency_range_s(state, link)[0] + _ECHO_S) * _TIMER_SLACK
 
-    strike.confirm(lambda: _all_open_links(strike.state, aim.scope, is_narrow))
+    blind = link_probe.ECHOLESS_KINDS
+    strike.confirm(lambda: _all_open_links(strike.state, aim.scope, is_narrow, blind))
 
 
 def _aim(state: LabState, fault: faults.LinkFault) -> _Aim:
@@ -136,7 +141,7 @@ def _begin(strike: Strike, description: str, aim: _Aim, effects: Effects) -> Non
 
 
 def _links_hit(state: LabState, scope: LinkScope) -> list[Link]:
-    links = (link for link in state.plan.links.values() if link.kind != "bus")
+    links = (link for link in state.plan.links.values() if link.kind not in link_probe.SILENT_KINDS)
     return [link for link in links if streams_hit(state, link, scope)]
 
 
@@ -161,14 +166,18 @@ def _carries_nothing(state: LabState, scope: LinkScope) -> bool:
 
 
 def _all_open_links(
-    state: LabState, scope: LinkScope, shows: Callable[[LabState, Link], bool]
+    state: LabState,
+    scope: LinkScope,
+    shows: Callable[[LabState, Link], bool],
+    blind_kinds: tuple[str, ...] = (),
 ) -> bool:
     """Links that another fault has cut, or whose server it has stopped, can show nothing."""
     cuts = [e.scope for effects in state.effects.values() for e in effects.links if e.cut]
     links = [
         link
         for link in _links_hit(state, scope)
-        if target_of(state, link) in state.responsive
+        if link.kind not in blind_kinds
+        and target_of(state, link) in state.responsive
         and not any(streams_hit(state, link, cut) for cut in cuts)
     ]
     return bool(links) and all(in_parallel(lambda link: shows(state, link), links))

@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Collection, Iterator
 
 from cachelab.errors import LabError
-from cachelab.lab.caches import cluster
 from cachelab.lab.caches.layout import layout_of
 from cachelab.lab.lab import Lab
 from cachelab.lab.links import desired_proxies
@@ -91,7 +90,7 @@ def wait_until_whole(lab: Lab) -> None:
         state = lab.state
         reshaped = [] if state.effects else sorted(state.reshaped)
         for region in reshaped:
-            cluster.form(lab, region)
+            layout_of(state).form(lab, region)
         if not state.effects:
             with lab.store.change() as state:
                 state.reshaped = set()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from cachelab.spec.service import CALLS
 from cachelab.spec.topology import Topology
 
 TOXIPROXY = "toxiproxy"
@@ -11,7 +12,7 @@ CACHE_ROLES = ("cache", "gutter")
 SERVER_ROLES = ("db", *CACHE_ROLES, "sentinel", TOXIPROXY)
 _SENTINELS = 3
 
-LinkKind = Literal["db-write", "db-read", "replication", "cache", "bus"]
+LinkKind = Literal["db-write", "db-read", "replication", "cache", "bus", "http", "tcp"]
 
 
 class Node(NamedTuple):
@@ -55,6 +56,7 @@ class Plan:
 
     def __init__(self, topology: Topology) -> None:
         self.cache = topology.cache
+        self.service = topology.service
         self.cache_regions = list(topology.regions)[: 1 if topology.cache.shared else None]
         self.regions = topology.regions
         self.db_shards = range(1, topology.database.shards + 1)
@@ -97,6 +99,15 @@ class Plan:
         uses_cache = node.is_service or node.role in ("cache", "sentinel")
         return uses_cache and self.cache.has_shared_links
 
+    def callees(self, node: Node, placeholder: str) -> list[Node]:
+        """The nodes that `${workers.NAME}` or `${apps.elsewhere}` names for a service's node."""
+        if placeholder == "apps.elsewhere":
+            firsts = {app.region: app for app in reversed(self.having("app"))}
+            return [app for app in reversed(firsts.values()) if app.region != node.region]
+        role = placeholder.removeprefix("workers.")
+        is_other_worker = role in self.service.workers and role != node.role
+        return self.having(role, region=node.region) if is_other_worker else []
+
     def _links_of(self, node: Node) -> Iterator[Link]:
         name, region = node.name, node.region
         if node.role == "db":
@@ -112,8 +123,17 @@ class Plan:
             for far in [] if self.cache.has_shared_links else self.cache_regions:
                 yield Link(f"{name}.cache-{far}", "cache", region, name, cache_region=far)
             for gutter in self.having("gutter", region=region):
-                suffix = gutter.name.removeprefix(f"{region}-")
-                yield Link(f"{name}.{suffix}", "cache", region, name, gutter.name)
+                yield Link(link_name(node, gutter), "cache", region, name, gutter.name)
+            for placeholder in sorted(self.service.placeholders(node.role, CALLS)):
+                for callee in self.callees(node, placeholder):
+                    is_http = self.service.workers.get(callee.role, self.service).ready
+                    kind: LinkKind = "http" if is_http else "tcp"
+                    yield Link(link_name(node, callee), kind, region, name, callee.name)
+
+
+def link_name(caller: Node, target: Node) -> str:
+    """That of the link from a service's node to one fixed node."""
+    return f"{caller.name}.{target.name.removeprefix(f'{caller.region}-')}"
 
     def _database_links(self, node: Node) -> Iterator[Link]:
         shards = [node.db_shard] if node.db_shard else self.db_shards
@@ -143,7 +163,7 @@ def _region_nodes(topology: Topology, region: str, has_cache: bool) -> Iterator[
         *members, spare = numbered("cache", cache.primaries * (1 + cache.replicas) + 1)
         for index, member in enumerate(members):
             yield member._replace(shard=index % cache.primaries)
-        if cache.layout == "cluster":
+        if cache.has_spare:
             yield spare._replace(shard=cache.primaries, spare=True)
         yield from numbered("sentinel", _SENTINELS if cache.layout == "sentinel" else 0)
     yield from numbered("gutter", cache.gutter)

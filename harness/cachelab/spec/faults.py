@@ -303,7 +303,7 @@ class ClusterFault(Fault):
 
 
 class AddNode(ClusterFault):
-    """Add a primary to a Redis Cluster, and move a fair share of the slots to it."""
+    """Add a server to a list, or a primary with a fair share of the slots to a Redis Cluster."""
 
     do: Literal["add-node"] = "add-node"
 

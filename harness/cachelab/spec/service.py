@@ -8,9 +8,12 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from cachelab.spec.base import Duration, Model, Name, parse_duration
 from cachelab.spec.requests import Api
+from cachelab.spec.template import placeholders
 
 LAB_IMAGE = "cachelab"
 """As an `image`, the one that cachelab builds."""
+CALLS = ("workers.", "apps.elsewhere")
+"""The placeholders that ask for links between a service's own nodes."""
 
 
 def _split_words(command: object) -> object:
@@ -83,6 +86,13 @@ class Service(Api):
         if taken := {"db", "cache", "gutter", "sentinel", "app", "migrate"} & set(self.workers):
             raise ValueError(f"a worker cannot be named {taken.pop()!r}: the lab has that role")
         return self
+
+    def placeholders(self, role: str, prefixes: tuple[str, ...]) -> set[str]:
+        """Those with these beginnings in the command and environment of the app or a worker."""
+        worker = self.workers.get(role)
+        env = self.env | (worker.env if worker else {})
+        templates = [*((worker or self).command or []), *env.values()]
+        return {it for text in templates for it in placeholders(text) if it.startswith(prefixes)}
 
     @property
     def runtimes(self) -> list[str]:

@@ -7,7 +7,7 @@ from pydantic import ByteSize, Field, model_validator
 
 from cachelab.reference.settings import CacheSettings, Settings
 from cachelab.spec.base import Duration, Model, Name
-from cachelab.spec.service import Service
+from cachelab.spec.service import CALLS, Service
 
 MAX_REGIONS = 5
 MAX_SHARDS = 4
@@ -15,6 +15,7 @@ SHARED_LINKS_REASON = (
     "clients follow, or hash, each server's one address, so its link cannot add the WAN's"
     " latency for some callers only"
 )
+LIST_LAYOUTS = ("sharded", "memcached")
 _REPLICATED_LAYOUTS = ("replicated", "sentinel")
 
 
@@ -52,18 +53,23 @@ class Wan(Model):
 class CacheServers(Model):
     """Each region's cache servers."""
 
-    layout: Literal["cluster", "single", "replicated", "sentinel", "memcached"] = "cluster"
-    """Redis Cluster, one Redis, a primary and replicas behind one address, Sentinel, or a list."""
+    layout: Literal["cluster", "single", "replicated", "sentinel", "sharded", "memcached"] = (
+        "cluster"
+    )
+    """Redis Cluster; one Redis; a primary and replicas behind one address; Sentinel; or a list of
+    independent servers, Redis (`sharded`) or memcached, over which clients spread the keys."""
     primaries: int = Field(3, ge=1, le=16)
     """Servers that each hold a share of the keys. Default: 3 for cluster, otherwise 1."""
     replicas: int = Field(1, ge=0, le=2)
-    """Per primary. Default: 0 for single and memcached, otherwise 1."""
+    """Per primary. Default: 0 for single, sharded and memcached, otherwise 1."""
     gutter: int = Field(1, ge=0, le=4)
     """Spare servers that stand in for a failed one. Default: 1 for cluster, otherwise 0."""
     shared: bool = False
     """One cache in the first region, which the others reach across the WAN."""
     memory: ByteSize = Field(ByteSize(256 * 2**20), ge=4 * 2**20)
     """Per server, such as 256MiB."""
+    eviction: Literal["lru", "lfu", "random", "none"] = "lru"
+    """What a full server drops. With `none` it refuses new entries."""
     node_timeout: Duration = Field(timedelta(seconds=1), ge=timedelta(milliseconds=100))
     """How long a primary may be silent before its replica is promoted."""
 
@@ -79,12 +85,14 @@ class CacheServers(Model):
     def _fits_the_layout(self) -> Self:
         if self.layout == "cluster" and self.primaries < 3:
             raise ValueError("a Redis Cluster needs 3 or more `primaries` to fail over")
-        if self.layout not in ("cluster", "memcached") and self.primaries > 1:
+        if self.layout not in ("cluster", *LIST_LAYOUTS) and self.primaries > 1:
             raise ValueError(f"layout {self.layout} has one primary")
         if self.layout != "cluster" and bool(self.replicas) != (self.layout in _REPLICATED_LAYOUTS):
             raise ValueError(
                 f"layout {self.layout} {'has no' if self.replicas else 'needs'} replicas"
             )
+        if self.engine == "memcached" and self.eviction not in ("lru", "none"):
+            raise ValueError("memcached's `eviction` is lru or none")
         if self.shared and self.has_shared_links:
             raise ValueError(f"this cache cannot be `shared`: {SHARED_LINKS_REASON}")
         return self
@@ -93,6 +101,11 @@ class CacheServers(Model):
     def engine(self) -> str:
         """The kind of server."""
         return "memcached" if self.layout == "memcached" else "redis"
+
+    @property
+    def has_spare(self) -> bool:
+        """Whether a further server can join while the lab runs."""
+        return self.primaries > 1
 
     @property
     def has_shared_links(self) -> bool:
@@ -144,4 +157,6 @@ class Topology(Settings):
         built_from = {"image", "dockerfile", "directory", "port", "migrate"}
         service = self.service.model_dump(include=built_from)
         workers = {name: (it.image, it.per_shard) for name, it in self.service.workers.items()}
-        return list(self.regions.items()), self.database, servers, self.images, service, workers
+        calls = {role: self.service.placeholders(role, CALLS) for role in ("app", *workers)}
+        regions = list(self.regions.items())
+        return regions, self.database, servers, self.images, service, workers, calls

@@ -103,6 +103,8 @@ class Workload(Model):
     """What is asked for."""
     multi_get_keys: int = Field(10, ge=1, le=500)
     """Keys drawn for a multi-get. One drawn twice is asked for once."""
+    multi_get_zipf: float | None = Field(None, ge=0, le=5)
+    """The skew of multi-gets, if it is not that of other requests. 0 makes them scans."""
     burst: int = Field(1, ge=1, le=1000)
     """Requests that one session sends at the same instant. `rate` counts each of them."""
     steps: list[Step] = Field([], max_length=1000)

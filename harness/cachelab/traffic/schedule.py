@@ -42,11 +42,14 @@ class Schedule:
         self._random = np.random.default_rng([abs(seed), seed < 0])
         self._regions = _cumulative(list(workload.region_shares(regions).values()))
         self._kinds = _cumulative([getattr(workload.mix, kind) for kind in KINDS])
-        popularity = np.arange(1, workload.keys + 1, dtype=np.float64) ** -workload.zipf
+        ranks = np.arange(1, workload.keys + 1, dtype=np.float64)
+        popularity = ranks**-workload.zipf
         if workload.hot_key_share and workload.keys > 1:
             popularity[1:] *= (1 - workload.hot_key_share) / popularity[1:].sum()
             popularity[0] = workload.hot_key_share
-        self._keys = _cumulative(popularity)
+        self._keys = self._multi_get_keys = _cumulative(popularity)
+        if workload.multi_get_zipf is not None:
+            self._multi_get_keys = _cumulative(ranks**-workload.multi_get_zipf)
 
     def slices(self, duration: timedelta, worker: int = 0, workers: int = 1) -> Iterator[Slice]:
         """One worker's requests, a little at a time."""
@@ -68,7 +71,8 @@ class Schedule:
             key_count += int(inserts.sum())
 
             multi_gets = kinds == KINDS.index("multi_get")
-            several = self._draw(self._keys, (int(multi_gets.sum()), workload.multi_get_keys))
+            shape = (int(multi_gets.sum()), workload.multi_get_keys)
+            several = self._draw(self._multi_get_keys, shape)
             mine = self._random.random(len(sessions)) * workers // 1 == worker
             yield Slice(
                 offsets_ns[mine].tolist(),

@@ -8,12 +8,18 @@ from cachelab.lab.state import LabState
 
 
 def form(lab: Lab, region: str) -> None:
-    """Each server is told its role when it starts, so only the sentinels are left.
+    """Each server is told its role when it starts, so only sentinels and the spare are left.
 
-    Started with the rest, they would take a primary that is not up yet for a failed one.
+    Started with the rest, sentinels would take a primary that is not up yet for a failed one.
     """
-    if sentinels := lab.state.plan.having("sentinel", region=region):
+    plan = lab.state.plan
+    if sentinels := plan.having("sentinel", region=region):
         enrol(lab, sentinels)
+    if spares := {node.name for node in plan.having("cache", region=region) if node.spare}:
+        with lab.store.change() as state:
+            is_added = any(it.slots and it.slots.region == region for it in state.effects.values())
+            state.enrolled = state.enrolled | spares if is_added else state.enrolled - spares
+        reconcile(lab)
 
 
 def is_primary(state: LabState, node: str) -> bool:

@@ -14,6 +14,7 @@ def launch(state: LabState, node: str) -> Launch:
     host, port = state.listen_address(node)
     megabytes = state.topology.cache.memory // 2**20
     script = f"exec memcached -l {host} -p {port} -U 0 -m {megabytes} -c 8192 -t 1"
+    script += " -M" if state.topology.cache.eviction == "none" else ""
     return Launch.of_server(state, node, script)._replace(unprivileged=True)
 
 

@@ -17,7 +17,6 @@ SENTINEL_SERVICE = "cache"
 
 _SETTINGS = {
     "save": '""',
-    "maxmemory-policy": "allkeys-lru",
     "repl-diskless-sync-delay": "0",
     "repl-diskless-load": "swapdb",
     "notify-keyspace-events": "Eg$xe",  # the evidence for `explain`
@@ -32,10 +31,11 @@ exec redis-server "$PWD/redis.conf" --dir {data}
 
 def launch(state: LabState, node: str) -> Launch:
     """How to start it. A cluster node keeps its identity across restarts, but not its entries."""
-    listen = state.listen_address(node)
+    listen, eviction = state.listen_address(node), state.topology.cache.eviction
     settings = {
         **_SETTINGS,
         **_changeable_settings(state, node),
+        "maxmemory-policy": "noeviction" if eviction == "none" else f"allkeys-{eviction}",
         "bind": listen.host,
         "port": str(listen.port),
         "requirepass": state.password,

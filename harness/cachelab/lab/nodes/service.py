@@ -9,7 +9,7 @@ from http.client import HTTPConnection, HTTPException
 
 from cachelab.errors import InputError
 from cachelab.lab.nodes import postgres, redis
-from cachelab.lab.plan import MIGRATION, Node
+from cachelab.lab.plan import MIGRATION, Node, link_name
 from cachelab.lab.runtimes.base import Launch
 from cachelab.lab.state import LabState
 from cachelab.spec.suggest import suggestion
@@ -73,7 +73,9 @@ def variables(state: LabState, node: Node, python: str) -> dict[str, str]:
         "db.password": state.password,
         "cache.password": state.password,
     }
-    return values | _database_variables(state, node) | _cache_variables(state, node)
+    for more in (_database_variables, _cache_variables, _call_variables):
+        values |= more(state, node)
+    return values
 
 
 def _database_variables(state: LabState, node: Node) -> dict[str, str]:
@@ -96,14 +98,26 @@ def _database_variables(state: LabState, node: Node) -> dict[str, str]:
     return values
 
 
+def _call_variables(state: LabState, node: Node) -> dict[str, str]:
+    def address(callee: Node) -> str:
+        link = link_name(node, callee)
+        return str(state.lab_address(link)) if link in state.plan.links else ""
+
+    names = [f"workers.{role}" for role in state.topology.service.workers]
+    values = {name: ",".join(map(address, state.plan.callees(node, name))) for name in names}
+    elsewhere = state.plan.callees(node, "apps.elsewhere")
+    return values | {"apps.elsewhere": ",".join(f"{it.region}={address(it)}" for it in elsewhere)}
+
+
 def _cache_variables(state: LabState, node: Node) -> dict[str, str]:
     plan = state.plan
 
     def addresses(links: Iterable[str]) -> str:
         return ",".join(str(state.lab_address(link)) for link in links)
 
-    def client_links(role: str) -> list[str]:
-        return [f"{n.name}.client" for n in plan.having(role, region=node.region) if not n.spare]
+    def client_links(role: str, spare: bool = False) -> list[str]:
+        nodes = plan.having(role, region=node.region)
+        return [f"{it.name}.client" for it in nodes if it.spare == spare]
 
     def describe(prefix: str, link: str) -> dict[str, str]:
         address = state.lab_address(link)
@@ -116,13 +130,18 @@ def _cache_variables(state: LabState, node: Node) -> dict[str, str]:
         }
 
     own_links = [link for link in plan.links.values() if link.caller == node.name]
-    values = {"gutter.nodes": addresses(link.name for link in own_links if link.target)}
+    gutters = plan.having("gutter", region=node.region)
+    values = {
+        "cache.layout": plan.cache.layout,
+        "cache.spare": addresses(client_links("cache", spare=True)),
+        "gutter.nodes": addresses(link_name(node, gutter) for gutter in gutters),
+    }
     if plan.cache.layout == "sentinel":
         sentinels = addresses(client_links("sentinel"))
         return values | {"cache.sentinels": sentinels, "cache.name": redis.SENTINEL_SERVICE}
     by_region = {link.cache_region: link.name for link in own_links if link.cache_region}
-    for region, link_name in by_region.items():
-        values |= describe(f"cache.{region}", link_name)
+    for region, link in by_region.items():
+        values |= describe(f"cache.{region}", link)
     if by_region:
         values["cache.all_urls"] = ",".join(values[f"cache.{region}.url"] for region in by_region)
         nearest = [by_region.get(node.region) or by_region[plan.cache_regions[0]]]
