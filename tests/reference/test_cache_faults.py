@@ -82,7 +82,7 @@ def test_a_node_restarted_from_an_old_dump_is_repaired(servers, primary, start, 
     node = Redis(servers)
     region = start(primary.url, gutter=[node])
     node.call("MSET", "link:k", "vold", "link:bystander", "vwarm")
-    dump = [("SAVE",)] if watermark == "kept" else [("DEL", "watermark:0"), ("SAVE",)]
+    dump = [("SAVE",)] if watermark == "kept" else [("DEL", "watermark:eu-west-1:0"), ("SAVE",)]
     region.invalidator.process.suspend()
     for command in dump:
         node.call(*command)
@@ -147,7 +147,7 @@ def test_live_resharding(servers, primary, start):
     region.caches("{a}changed", "asked")
     region.seed("{a}changed", "moved")
 
-    watermark_slot = key_slot(b"watermark:0")
+    watermark_slot = key_slot(b"watermark:eu-west-1:0")
     begin_migration(source, target, watermark_slot)
     region.seed("other", "one")
     end_migration(source, target, watermark_slot)

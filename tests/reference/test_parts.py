@@ -16,22 +16,23 @@ def journal_of(count, **options):
 
 def test_journal_gives_each_node_its_own_later_keys():
     journal = journal_of(3)
-    assert journal.after(1, ALL_SLOTS) == (3, {b"link:2", b"link:3"}, False)
-    assert journal.after(0, frozenset([key_slot(b"link:2")])).keys == {b"link:2"}
-    assert journal.after(7, ALL_SLOTS) == (7, set(), False)
+    end, changes, flush = journal.after(1, ALL_SLOTS)
+    assert (end, list(changes), flush) == (3, [b"2", b"3"], False)
+    assert journal.after(0, frozenset([key_slot(b"link:2")])).changes.keys() == {b"2"}
+    assert journal.after(7, ALL_SLOTS) == (7, {}, False)
 
 
 def test_journal_batches_leave_no_gap():
     journal = journal_of(BATCH_COMMITS + 1)
     first = journal.after(0, ALL_SLOTS)
-    assert len(first.keys) == first.end == BATCH_COMMITS
-    assert journal.after(first.end, ALL_SLOTS).keys == {b"link:%d" % journal.head}
+    assert len(first.changes) == first.end == BATCH_COMMITS
+    assert journal.after(first.end, ALL_SLOTS).changes.keys() == {b"%d" % journal.head}
 
 
 def test_a_node_older_than_the_journal_is_flushed():
     journal = journal_of(11, capacity_keys=10)
     assert journal.after(journal.start - 1, ALL_SLOTS).flush
-    assert len(journal.after(journal.start, ALL_SLOTS).keys) == 11 - journal.start <= 10
+    assert len(journal.after(journal.start, ALL_SLOTS).changes) == 11 - journal.start <= 10
 
 
 def test_a_redelivered_truncate_does_not_flush_again():

@@ -130,17 +130,17 @@ class Plan:
                     kind: LinkKind = "http" if is_http else "tcp"
                     yield Link(link_name(node, callee), kind, region, name, callee.name)
 
-
-def link_name(caller: Node, target: Node) -> str:
-    """That of the link from a service's node to one fixed node."""
-    return f"{caller.name}.{target.name.removeprefix(f'{caller.region}-')}"
-
     def _database_links(self, node: Node) -> Iterator[Link]:
         shards = [node.db_shard] if node.db_shard else self.db_shards
         for shard in shards:
             stem = f"{node.name}.shard{shard}" if len(shards) > 1 else node.name
             yield Link(f"{stem}.db-write", "db-write", node.region, node.name, db_shard=shard)
             yield Link(f"{stem}.db-read", "db-read", node.region, node.name, db_shard=shard)
+
+
+def link_name(caller: Node, target: Node) -> str:
+    """That of the link from a service's node to one fixed node."""
+    return f"{caller.name}.{target.name.removeprefix(f'{caller.region}-')}"
 
 
 def bus_endpoint(node: str) -> str:

@@ -6,7 +6,7 @@ from urllib.parse import unquote_to_bytes
 
 import orjson
 
-from cachelab.reference.database.links import Write
+from cachelab.reference.database.links import Save, Write
 from cachelab.reference.database.pool import OutcomeUnknownError, UnavailableError
 from cachelab.reference.reads.reader import Reader, Tier, Values
 
@@ -21,7 +21,7 @@ Response = tuple[int, Headers, bytes]
 
 _TEXT = [(b"content-type", b"text/plain; charset=utf-8")]
 _JSON = [(b"content-type", b"application/json")]
-_SERVED_BY = {tier: [(b"x-cache", tier.name.lower().encode())] for tier in Tier}
+_SERVED_BY = {tier: [(b"x-cache", tier.word.encode())] for tier in Tier}
 
 
 class BadRequestError(Exception):
@@ -34,7 +34,7 @@ class Api:
     def __init__(
         self,
         reader: Reader,
-        write: Callable[[Write], Awaitable[None]],
+        write: Save,
         healthy: Callable[[], Awaitable[bool]],
     ) -> None:
         self._reader = reader

@@ -8,10 +8,14 @@ from pydantic import BeforeValidator, Field, Json, ValidationError
 
 from cachelab.reference.settings import Model, Settings
 
-Addresses = Annotated[
-    tuple[Annotated[str, Field(pattern=r"^\S+:\d{1,5}$")], ...],
-    BeforeValidator(lambda text: text.replace(",", " ").split()),
+_Words = BeforeValidator(lambda text: text.replace(",", " ").split())
+Address = Annotated[str, Field(pattern=r"^\S+:\d{1,5}$")]
+Addresses = Annotated[tuple[Address, ...], _Words]
+NamedAddresses = Annotated[
+    dict[str, Address],
+    BeforeValidator(lambda text: dict(it.partition("=")[::2] for it in text.split(",") if it)),
 ]
+Urls = Annotated[tuple[str, ...], _Words, Field(min_length=1, repr=False)]
 
 
 class Environment(Model):
@@ -20,10 +24,17 @@ class Environment(Model):
     host: str = "127.0.0.1"
     port: int = Field(ge=1, le=65535)
     region: str = Field(pattern=r"^[a-z][a-z0-9-]*$", max_length=48)  # part of a slot's name
-    database_write_url: str = Field(repr=False)
-    database_read_url: str = Field(repr=False)
+    database_write_url: Urls
+    database_read_url: Urls
+    shard: int = 1
+    cache_layout: str = "cluster"
     cache_nodes: Addresses = Field(min_length=1)
+    spare_nodes: Addresses = ()
     gutter_nodes: Addresses = ()
+    invalidators: Addresses = ()
+    proxy: Addresses = ()
+    loader: Addresses = ()
+    other_apps: NamedAddresses = {}
     cache_password: str = Field("", repr=False)
     settings: Json[Settings] = Field(default_factory=Settings)
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cachelab.errors import InputError
+from cachelab.spec import reference_design
 from cachelab.spec.document import Document, parse_value
 from cachelab.spec.topology import Topology
 from cachelab.spec.workload import Workload
@@ -46,8 +47,6 @@ def load_topology(path: Path, settings: Iterable[Setting]) -> Topology:
             raise document.error(["service"], "a service is `reference`, or a section of settings")
         document.data["service"] = Document.read(_REFERENCE_SERVICE).data
     topology = _validate_topology(document, settings)
-    if name == "reference" and topology.cache.layout != "cluster":
-        raise document.error(["cache", "layout"], "the reference service needs layout: cluster")
     directory = (path.parent / topology.service.directory).resolve()
     if not directory.is_dir():
         raise document.error(["service", "directory"], f"there is no folder {directory}")
@@ -73,4 +72,9 @@ def _validate_topology(document: Document, settings: Iterable[Setting]) -> Topol
     for setting in settings:
         if not setting.path.startswith(WORKLOAD_PREFIX):
             document.set(*setting)
-    return document.validate(Topology)
+    topology = document.validate(Topology)
+    if not reference_design.is_reference(topology.service):
+        return topology
+    if conflict := next(reference_design.conflicts(topology), None):
+        raise document.error(conflict.setting.split("."), conflict.reason)
+    return topology.model_copy(update={"service": reference_design.with_workers(topology)})

@@ -10,9 +10,13 @@ env:
   DATABASE_WRITE_URL: ${db.write.urls}
   DATABASE_READ_URL: ${db.read.urls}
   PGSSLMODE: disable
+  CACHE_LAYOUT: ${cache.layout}
   CACHE_NODES: ${cache.nodes}
+  SPARE_NODES: ${cache.spare}
   CACHE_PASSWORD: ${cache.password}
   GUTTER_NODES: ${gutter.nodes}
+  INVALIDATORS: ${workers.invalidator}
+  OTHER_APPS: ${apps.elsewhere}
   SETTINGS: ${settings}
 workers:
   invalidator:
@@ -21,6 +25,7 @@ workers:
     per_shard: true
     env:
       SHARD: ${shard}
+      OTHER_APPS: ""
 tables: [links]
 cache_key: link:${key}
 keys: text

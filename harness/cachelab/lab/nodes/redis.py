@@ -53,6 +53,8 @@ def _role_settings(state: LabState, node: str) -> dict[str, str]:
     layout = state.topology.cache.layout
     if layout == "cluster":
         return _cluster_settings(state, node)
+    if not state.topology.cache.replicas:
+        return {}
     settings = {}
     if layout == "sentinel":
         host, port = state.lab_address(f"{node}.client")

@@ -1,6 +1,7 @@
 """Routing for Redis Cluster: the slot map, kept current, and MOVED and ASK."""
 
 import asyncio
+import random
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
@@ -18,16 +19,25 @@ class Cluster:
     """Asks every node which slots are its own, because a promoted replica is first to know."""
 
     def __init__(
-        self, seeds: Sequence[str], connect: Callable[[str], Node], takeover_wait_s: float = 0
+        self,
+        seeds: Sequence[str],
+        connect: Callable[[str], Node],
+        takeover_wait_s: float = 0,
+        learns: bool = True,
     ) -> None:
-        """A node that takes its first slots gets no requests for `takeover_wait_s`."""
+        """A node that takes its first slots gets no requests for `takeover_wait_s`.
+
+        Unless it `learns`, it keeps its first whole map and follows no redirect.
+        """
         self.shards: dict[Node, frozenset[int]] = {}
         """Each primary's slots. Replaced, never changed in place."""
         self.on_change: Callable[[], None] = lambda: None
         self._seeds = frozenset(seeds)
         self._connect = connect
         self._takeover_wait_s = takeover_wait_s
+        self._learns = learns
         self._nodes: dict[str, Node] = {}
+        self._replicas: dict[str | None, list[Node]] = {}
         self._claims: dict[Node, Claim] = {}
         self._asking: set[Node] = set()
         self._owners: list[Node | None] = [None] * SLOT_COUNT
@@ -37,6 +47,10 @@ class Cluster:
     @property
     def covered(self) -> bool:
         return sum(map(len, self.shards.values())) == SLOT_COUNT
+
+    @property
+    def nodes(self) -> list[Node]:
+        return list(self.shards)
 
     async def serving(self) -> bool:
         states = [node.send(("CLUSTER", "INFO")) for node in self.shards]
@@ -52,9 +66,18 @@ class Cluster:
             replies.append(reply)
         return replies
 
+    async def run_on_replicas(self, requests: Sequence[Request]) -> list[Reply]:
+        """For reads. What no replica answers goes to the primary."""
+        sent = [self._send_to_replica(key, command) for key, command in requests]
+        replies = [await future for future in sent]
+        failed = [index for index, reply in enumerate(replies) if isinstance(reply, CacheError)]
+        for index, reply in zip(failed, await self.run([requests[i] for i in failed]), strict=True):
+            replies[index] = reply
+        return replies
+
     async def follow(self, command: Command, reply: Reply) -> Reply:
         """Go where an error reply points, if it points anywhere."""
-        for _ in range(MAX_REDIRECTS):
+        for _ in range(MAX_REDIRECTS if self._learns else 0):
             if not isinstance(reply, CacheError):
                 break
             self.doubt()
@@ -76,13 +99,19 @@ class Cluster:
         owner = self._owners[key_slot(key)]
         return owner.send(command) if owner else answered(CacheError("no node has the slot"))
 
+    def _send_to_replica(self, key: bytes, command: Command) -> asyncio.Future[Reply]:
+        owner = self._owners[key_slot(key)]
+        if owner and (replicas := self._replicas.get(owner.address)):
+            return random.choice(replicas).send(command)
+        return answered(CacheError("the slot has no replica"))
+
     def _node(self, address: str) -> Node:
         if address not in self._nodes:
             self._nodes[address] = self._connect(address)
         return self._nodes[address]
 
     async def _keep_map_current(self) -> None:
-        while True:
+        while self._learns or not self.covered:
             self._meet_and_forget()
             for node in set(self._nodes.values()) - self._asking:
                 self._asking.add(node)
@@ -117,6 +146,9 @@ class Cluster:
             self._redraw()
 
     def _redraw(self) -> None:
+        self._replicas = defaultdict(list)
+        for node, claim in self._claims.items():
+            self._replicas[claim.follows].append(node)
         # A slot that nobody claims just now is in mid-handover, and stays with its last owner.
         owners = self._owners.copy()
         for claim in sorted(self._claims.values(), key=lambda claim: claim.epoch):

@@ -1,16 +1,15 @@
-"""One pipelined connection to one Redis server, kept open for as long as the node is wanted."""
+"""One pipelined connection to one cache server, kept open for as long as the node is wanted."""
 
 import asyncio
 from collections import deque
-from typing import Any, cast
-
-import hiredis
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol, cast
 
 from cachelab.reference.process import Health, spawn
 
 Command = tuple[bytes | str | int, ...]
 Reply = Any
-"""What hiredis parsed, or a `CacheError`: one bad key must not fail the others in its batch."""
+"""What the parser gave, or a `CacheError`: one bad key must not fail the others in its batch."""
 
 RECONNECT_S = 0.1
 CONNECT_TIMEOUT_S = 2
@@ -27,12 +26,29 @@ def checked(reply: Reply) -> Reply:
     return reply
 
 
+class Parser(Protocol):
+    def feed(self, data: bytes, /) -> None: ...
+
+    def gets(self) -> Reply:
+        """The next reply, or `...` if it has not all arrived."""
+
+
+class Dialect(NamedTuple):
+    """An engine's wire format."""
+
+    pack: Callable[[Any], bytes]
+    new_parser: Callable[[], Parser]
+    greeting: Sequence[Command]
+    """Sent first on each connection. Never empty: a link accepts even for a dead server."""
+
+
 class _Connection(asyncio.Protocol):
     """Sends all the commands of one turn of the event loop in one write."""
 
-    def __init__(self, timeout_s: float) -> None:
+    def __init__(self, dialect: Dialect, timeout_s: float) -> None:
         self._loop = asyncio.get_running_loop()
-        self._parser = hiredis.Reader(replyError=CacheError, notEnoughData=...)
+        self._parser = dialect.new_parser()
+        self._pack = dialect.pack
         self._unsent: list[bytes] = []
         self._unanswered: deque[asyncio.Future[Reply]] = deque()
         self._tick_s = timeout_s / TICKS_PER_TIMEOUT
@@ -60,7 +76,7 @@ class _Connection(asyncio.Protocol):
             return answered(self.failure)
         if not self._unsent:
             self._loop.call_soon(self._write)
-        self._unsent.append(hiredis.pack_command(command))  # type: ignore[arg-type]
+        self._unsent.append(self._pack(command))
         future = self._loop.create_future()
         self._unanswered.append(future)
         return future
@@ -103,14 +119,24 @@ def answered(reply: Reply) -> asyncio.Future[Reply]:
 class Node:
     """While the server is down, commands fail at once and a background task reconnects."""
 
-    def __init__(self, address: str, password: str, timeout_s: float) -> None:
+    def __init__(
+        self, address: str, dialect: Dialect, timeout_s: float, rejoin_wait_s: float = 0
+    ) -> None:
+        """A server that comes back gets no commands for `rejoin_wait_s`."""
         self.address = address
+        self.watchers: list[Callable[[], None]] = []
+        """Called when `connected` changes."""
         self.tried = asyncio.Event()
         """Set once the first attempt to connect has ended, either way."""
-        self._password = password
+        self._dialect = dialect
+        self._rejoin_wait_s = rejoin_wait_s
         self._timeout_s = timeout_s
         self._connection: _Connection | None = None
         self._keeper = spawn(self._stay_connected())
+
+    @property
+    def connected(self) -> bool:
+        return self._connection is not None
 
     @property
     def responsive(self) -> bool:
@@ -140,17 +166,24 @@ class Node:
         host, _, port = self.address.rpartition(":")
         async with asyncio.timeout(CONNECT_TIMEOUT_S):
             _, connection = await asyncio.get_running_loop().create_connection(
-                lambda: _Connection(self._timeout_s), host, int(port)
+                lambda: _Connection(self._dialect, self._timeout_s), host, int(port)
             )
         try:
-            if self._password:
-                checked(await connection.send(("AUTH", self._password)))
-            checked(await connection.send(("PING",)))  # a proxy accepts even for a dead server
-            self._connection = connection
+            for command in self._dialect.greeting:
+                checked(await connection.send(command))
+            if health.failing:
+                await asyncio.sleep(self._rejoin_wait_s)
+            self._use(connection)
             self.tried.set()
             health.worked()
             await connection.closed.wait()
             checked(connection.failure)
         finally:
-            self._connection = None
+            self._use(None)
             connection.close("no longer used")
+
+    def _use(self, connection: _Connection | None) -> None:
+        if connection is not self._connection:
+            self._connection = connection
+            for watcher in self.watchers:
+                watcher()

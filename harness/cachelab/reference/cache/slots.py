@@ -2,6 +2,8 @@
 
 from binascii import crc_hqx
 from dataclasses import dataclass
+from functools import cache
+from itertools import count
 
 SLOT_COUNT = 16384
 ALL_SLOTS = frozenset(range(SLOT_COUNT))
@@ -15,6 +17,17 @@ def key_slot(key: bytes) -> int:
     return crc_hqx(key, 0) % SLOT_COUNT
 
 
+@cache
+def slot_tags() -> dict[int, bytes]:
+    """For each slot, a hash tag that puts a key there."""
+    tags: dict[int, bytes] = {}
+    numbers = count()
+    while len(tags) < SLOT_COUNT:
+        tag = b"%d" % next(numbers)
+        tags[crc_hqx(tag, 0) % SLOT_COUNT] = b"{%s}" % tag
+    return tags
+
+
 @dataclass(frozen=True)
 class Claim:
     """One node's own account of itself. Where two claim a slot, the higher epoch is right."""
@@ -24,6 +37,8 @@ class Claim:
     ranges: tuple[range, ...]
     migrating: frozenset[int]
     peers: frozenset[str]
+    follows: str | None
+    """A replica's primary."""
 
     def settled_slots(self) -> frozenset[int]:
         return frozenset[int]().union(*self.ranges) - self.migrating
@@ -46,6 +61,7 @@ def parse_claim(cluster_nodes: bytes, asked: str) -> Claim:
         ranges=tuple(ranges),
         migrating=frozenset(migrating),
         peers=frozenset(filter(None, map(_address, lines))),
+        follows=next((_address(line) for line in lines if line[0] == myself[3]), None),
     )
 
 

@@ -1,63 +1,56 @@
-"""A store keeps entries under link codes, in the commands of one cache engine."""
+"""All that the service asks of a cache engine."""
 
-from collections.abc import Awaitable, Mapping, Sequence
-from datetime import timedelta
-from math import ceil
-from typing import Protocol
+from collections.abc import Awaitable, Iterable, Sequence
+from typing import NamedTuple, Protocol
 
-from cachelab.reference.cache.entry import cache_key
-from cachelab.reference.cache.node import CacheError
-from cachelab.reference.cache.router import Router
+from cachelab.reference.cache.node import CacheError, Dialect, Node, Reply
+from cachelab.reference.cache.router import Run
 
 Found = list[bytes | CacheError | None]
 """For each code: its entry, its node's failure, or None if there was no entry."""
 
 
+class Put(NamedTuple):
+    code: bytes
+    entry: bytes
+    ttl_s: float
+
+
+class Swap(NamedTuple):
+    """None stands for no entry, on either side."""
+
+    code: bytes
+    expected: bytes | None
+    entry: bytes | None
+    ttl_s: float = 0
+
+
 class Store(Protocol):
+    """Keeps entries under link codes. A failure is a reply, never an exception."""
+
     def get(self, codes: Sequence[bytes]) -> Awaitable[Found]: ...
 
-    def add(self, codes: Sequence[bytes], entry: bytes, ttl: timedelta) -> Awaitable[Found]:
-        """Put the entry wherever there is none, and return what was there before."""
+    def put(self, puts: Iterable[Put]) -> Awaitable[list[Reply]]: ...
 
-    def replace(
-        self, entries: Mapping[bytes, bytes], expected: bytes, ttl: timedelta
-    ) -> Awaitable[object]:
-        """Put each entry only if `expected` is still there."""
+    def delete(self, codes: Iterable[bytes]) -> Awaitable[list[Reply]]: ...
 
-    def remove(self, codes: Sequence[bytes], expected: bytes) -> Awaitable[object]:
-        """Delete each entry only if it is still `expected`."""
+    def swap(self, swaps: Sequence[Swap]) -> Awaitable[Found]:
+        """Change each entry only if it is the one expected, and return what was there."""
 
 
-_IF_EXPECTED = "if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call({}) end"
-_REPLACE = _IF_EXPECTED.format("'SET', KEYS[1], ARGV[2], 'PX', ARGV[3]")
-_REMOVE = _IF_EXPECTED.format("'DEL', KEYS[1]")
+class Engine(Protocol):
+    """Its methods that take a node raise `CacheError`."""
 
+    dialect: Dialect
 
-class RedisStore:
-    def __init__(self, router: Router) -> None:
-        self._run = router.run
+    def store(self, run: Run, run_reads: Run | None = None) -> Store: ...
 
-    def get(self, codes: Sequence[bytes]) -> Awaitable[Found]:
-        return self._run([(key, (b"GET", key)) for key in map(cache_key, codes)])
+    async def flush(self, node: Node) -> None: ...
 
-    def add(self, codes: Sequence[bytes], entry: bytes, ttl: timedelta) -> Awaitable[Found]:
-        options = ("NX", "GET", "PX", _milliseconds(ttl))
-        return self._run([(key, ("SET", key, entry, *options)) for key in map(cache_key, codes)])
+    async def history(self, node: Node) -> bytes:
+        """While this stays the same, no delete on the node was undone."""
 
-    def replace(
-        self, entries: Mapping[bytes, bytes], expected: bytes, ttl: timedelta
-    ) -> Awaitable[object]:
-        return self._run(
-            [
-                (key, ("EVAL", _REPLACE, 1, key, expected, entry, _milliseconds(ttl)))
-                for key, entry in zip(map(cache_key, entries), entries.values(), strict=True)
-            ]
-        )
+    async def read_mark(self, node: Node, key: bytes) -> bytes | None: ...
 
-    def remove(self, codes: Sequence[bytes], expected: bytes) -> Awaitable[object]:
-        keys = map(cache_key, codes)
-        return self._run([(key, ("EVAL", _REMOVE, 1, key, expected)) for key in keys])
-
-
-def _milliseconds(ttl: timedelta) -> int:
-    return ceil(ttl / timedelta(milliseconds=1))
+    async def write_mark(self, node: Node, key: bytes, mark: bytes, history: bytes) -> None:
+        """Fails if the node's history is another by now. A full node may go without."""

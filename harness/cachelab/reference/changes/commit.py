@@ -1,6 +1,6 @@
 """What passes from a change source to the journal."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 MAX_KEYS = 100_000
@@ -14,3 +14,5 @@ class Commit(NamedTuple):
     """None when nothing changed, and this only says how far the log has been read."""
     codes: Sequence[bytes] = ()
     flush: bool = False
+    values: Mapping[bytes, bytes] = {}
+    """The new values, if they were asked for and are in the log."""

@@ -2,12 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import Collection
+from collections.abc import Sequence
 from typing import Protocol
 
-from cachelab.reference.cache.node import CacheError, Command, Node, checked
-from cachelab.reference.changes.journal import Journal
-from cachelab.reference.changes.watermark import Watermark, history_of
+from cachelab.reference.cache.node import CacheError, Command, Node, Reply, checked
+from cachelab.reference.cache.router import Request
+from cachelab.reference.changes.eviction import Delivery
+from cachelab.reference.changes.journal import Changes, Journal
+from cachelab.reference.changes.watermark import Watermark
 from cachelab.reference.process import Health, log, spawn, wait_for
 
 RETRY_S = 0.02
@@ -34,6 +36,7 @@ class Follower:
         node: Node,
         slots: frozenset[int],
         journal: Journal,
+        delivery: Delivery,
         surroundings: Surroundings,
         newcomer: bool = False,
     ) -> None:
@@ -43,6 +46,9 @@ class Follower:
         self.wake = asyncio.Event()
         self._node = node
         self._journal = journal
+        self._delivery = delivery
+        self._engine = delivery.engine
+        self._store = delivery.engine.store(self._send)
         self._surroundings = surroundings
         self._newcomer = newcomer
         self._history: bytes | None = None
@@ -55,7 +61,7 @@ class Follower:
         self._task = spawn(self._run())
 
     def assign(self, slots: frozenset[int]) -> None:
-        self._assignment = slots, Watermark(self._journal.stream, slots)
+        self._assignment = slots, Watermark(self._delivery.name, self._journal.stream, slots)
         self.wake.set()
 
     def flush(self) -> None:
@@ -84,41 +90,50 @@ class Follower:
 
     async def _find_place(self, slots: frozenset[int], watermark: Watermark) -> None:
         """If this is not the data that we last worked on, go by the mark that came with it."""
-        history = await history_of(self._node)
+        history = await self._engine.history(self._node)
         if history == self._history:
             return
         if self._newcomer:
             self._cursor, self._cursor_slots = self._journal.head, frozenset()
         else:
-            # Without a mark the cursor is before any journal's start, which means a flush.
-            self._cursor = await watermark.read(self._node) or 0
+            mark = await self._engine.read_mark(self._node, watermark.key)
+            self._cursor = watermark.position(mark) or self._delivery.unmarked(self._journal)
             self._cursor_slots = slots
         self._history, self._newcomer, self.done = history, False, None
 
     async def _step(self, slots: frozenset[int], watermark: Watermark) -> None:
         batch = self._journal.after(self._cursor, slots)
         if (owed := self._flushes_owed) or batch.flush:
-            checked(await self._node.send(("FLUSHALL", "ASYNC")))
+            await self._engine.flush(self._node)
+            self._delivery.announce(None)
             log.info("flushed %s", self._node.address)
             await self._surroundings.flushed(self._node, slots | self._cursor_slots)
             self._flushes_owed -= owed
         elif slots is not self._cursor_slots and (gained := slots - self._cursor_slots):
             # How far the last owner had come is unknown, so repeat all that the journal has.
-            await self._delete(batch.keys | self._journal.all_keys(gained))
+            await self._evict(batch.changes | self._journal.all_changes(gained))
         else:
-            await self._delete(batch.keys)
+            await self._evict(batch.changes)
         self._cursor, self._cursor_slots = batch.end, slots
         if time.monotonic() - self._marked_at >= MARK_S:
             assert self._history
-            await watermark.write(self._node, self._history, self._cursor)
+            mark = watermark.at(self._cursor)
+            await self._engine.write_mark(self._node, watermark.key, mark, self._history)
             self.done, self._marked_at = self._cursor, time.monotonic()
 
-    async def _delete(self, keys: Collection[bytes]) -> None:
-        commands = [("UNLINK", key) for key in keys]
-        sent = [self._node.send(command) for command in commands]
-        for command, future in zip(commands, sent, strict=True):
+    async def _evict(self, changes: Changes) -> None:
+        if changes:
+            for reply in await self._delivery.evict(self._store, changes):
+                checked(reply)
+            self._delivery.announce(changes)
+
+    async def _send(self, requests: Sequence[Request]) -> list[Reply]:
+        sent = [self._node.send(command) for _, command in requests]
+        replies = []
+        for (_, command), future in zip(requests, sent, strict=True):
             reply = await future
             if isinstance(reply, CacheError) and str(reply).startswith("ASK "):
                 self._surroundings.forward(command, reply)
-            else:
-                checked(reply)
+                reply = None
+            replies.append(reply)
+        return replies

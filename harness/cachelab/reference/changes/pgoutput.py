@@ -1,6 +1,7 @@
 """Reads version 1 of Postgres's pgoutput protocol, as far as needed to name the changed rows."""
 
 import struct
+from collections.abc import Collection
 from typing import Any
 
 from cachelab.reference.changes.commit import MAX_KEYS, Commit
@@ -41,11 +42,16 @@ class _Message:
 class Decoder:
     """Collects one column's values, old and new, from each transaction."""
 
-    def __init__(self, column: bytes) -> None:
+    def __init__(
+        self, column: bytes, value_column: bytes | None = None, ignored: Collection[bytes] = ()
+    ) -> None:
+        """Messages of the `ignored` kinds are skipped."""
         self._column = column
-        self._column_index: dict[int, int] = {}
+        self._value_column = value_column
+        self._ignored = ignored
+        self._columns: dict[int, dict[bytes | None, int]] = {}
         self._xid: int | None = None
-        self._codes: dict[bytes, None] = {}
+        self._codes: dict[bytes, bytes | None] = {}
         self._flush = False
 
     @property
@@ -60,6 +66,8 @@ class Decoder:
 
     def _read(self, message: _Message) -> Commit | None:
         match message.take("c"):
+            case kind if kind in self._ignored:
+                pass
             case b"B":
                 self._xid = message.take("16xI")
             case b"R":
@@ -69,8 +77,9 @@ class Decoder:
             case b"T":
                 self._flush = True
             case b"C":
-                codes = () if self._flush else tuple(self._codes)
-                commit = Commit(message.take("9xQ"), self._xid, codes, self._flush)
+                codes = {} if self._flush else self._codes
+                values = {code: value for code, value in codes.items() if value is not None}
+                commit = Commit(message.take("9xQ"), self._xid, tuple(codes), self._flush, values)
                 self._xid, self._codes, self._flush = None, {}, False
                 return commit
             case b"O" | b"Y" | b"M":  # origin, type and logical message: no row changes
@@ -83,21 +92,22 @@ class Decoder:
         relation = message.take("I")
         message.name()  # schema
         message.name()  # table
-        self._column_index.pop(relation, None)
+        columns = self._columns[relation] = {}
         for index in range(message.take("xH")):
             message.take("B")  # flags
-            if message.name() == self._column:
-                self._column_index[relation] = index
+            columns[message.name()] = index
             message.take("8s")  # type and its modifier
 
     def _read_change(self, message: _Message) -> None:
-        index = self._column_index.get(message.take("I"))
+        columns = self._columns.get(message.take("I"), {})
+        index, value_index = columns.get(self._column), columns.get(self._value_column)
         if index is None or len(self._codes) >= MAX_KEYS:
             self._flush = True
             return
         while not message.exhausted:
             is_new = message.take("c") == b"N"
-            if (code := message.row()[index]) is not None:
-                self._codes[code] = None
+            row = message.row()
+            if (code := row[index]) is not None:
+                self._codes[code] = row[value_index] if is_new and value_index is not None else None
             elif not is_new:  # the replica identity leaves the column out: any row may be meant
                 self._flush = True

@@ -65,6 +65,7 @@ class Stream:
         }
         try:
             found = self._first_row(_EVICT_HOLDERS + _FIND_SLOT, names)
+            self.is_new = not found
             if not found:
                 names["slot"] = prefix + os.urandom(4).hex()
                 self._cursor.execute(_CREATE_SLOT, names)
@@ -86,8 +87,7 @@ class Stream:
         options = {"proto_version": "1", "publication_names": PUBLICATION}
         self._cursor.start_replication(self.name, start_lsn=position, options=options)
 
-    async def commits(self) -> AsyncGenerator[Commit, None]:
-        decoder = Decoder(b"code")
+    async def commits(self, decoder: Decoder) -> AsyncGenerator[Commit, None]:
         position = 0
         while True:
             for _ in range(MESSAGES_PER_TURN):

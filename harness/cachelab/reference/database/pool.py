@@ -153,6 +153,8 @@ class Pool(Generic[Job, Result]):
             for each in batch:
                 if not each.result.cancelled():
                     each.result.set_exception(error(f"database: {type(failure).__name__}"))
+            if isinstance(failure, asyncpg.QueryCanceledError):
+                return  # the connection is still good
             raise
         for each in batch:
             if not each.result.cancelled():

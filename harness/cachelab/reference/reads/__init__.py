@@ -1,1 +1,1 @@
-"""Answering a read: from the cache, under a lease, or from whatever stands behind it."""
+"""Answering a read: from a cache, by filling it, or from whatever stands behind it."""

@@ -2,15 +2,20 @@
 
 import asyncio
 import os
-from collections.abc import Sequence
-from datetime import timedelta
+from collections.abc import Iterator, Sequence
 
 from cachelab.reference.cache import entry
-from cachelab.reference.cache.store import Found, Store
-from cachelab.reference.reads.reader import FromDatabase, Load, Values, take_answers
+from cachelab.reference.cache.keeping import Keeping
+from cachelab.reference.cache.store import Found, Store, Swap
+from cachelab.reference.database.links import Load
+from cachelab.reference.reads.reader import FromDatabase, Missed, Values, take_answers
 
-BACK_OFF_S = (0.002, 0.005, 0.01, 0.02, 0.04, 0)
-"""Pauses between looks at another app's lease. Its holder may be dead, so they are few."""
+FIRST_PAUSE_S = 0.002
+LONGEST_PAUSE_S = 0.02
+
+
+def new_lease() -> bytes:
+    return entry.LEASE + os.urandom(8).hex().encode()
 
 
 class LeasedFill:
@@ -20,18 +25,31 @@ class LeasedFill:
     no delete has come since the query began. After a delete, the next reader starts a new one.
     """
 
-    def __init__(self, store: Store, load: Load, ttl: timedelta, lease_ttl: timedelta) -> None:
+    def __init__(
+        self,
+        store: Store,
+        load: Load,
+        keeping: Keeping,
+        lease_ttl_s: float,
+        wait_s: float,
+        coalesce: bool = True,
+    ) -> None:
+        """Another's lease is waited on for `wait_s` only, since its holder may be dead."""
         self._store = store
         self._database = FromDatabase(load)
-        self._ttl = ttl
-        self._lease_ttl = lease_ttl
+        self._keeping = keeping
+        self._lease_ttl_s = lease_ttl_s
+        self._pauses_s = list(_back_off_s(wait_s))
+        self._coalesce = coalesce
         self._flights: dict[bytes, asyncio.Task[tuple[Found, Values]]] = {}
 
-    async def fill(self, codes: Sequence[bytes], values: Values) -> bool:
-        queried = False
-        for pause_s in BACK_OFF_S:
-            lease = entry.LEASE + os.urandom(8).hex().encode()
-            flight = self._flights[lease] = asyncio.create_task(self._fly(lease, codes))
+    async def fill(self, missed: Missed, values: Values) -> bool:
+        queried, codes = False, list(missed)
+        for pause_s in self._pauses_s:
+            lease = new_lease()
+            flight = asyncio.create_task(self._fly(lease, codes))
+            if self._coalesce:
+                self._flights[lease] = flight
             found, loaded = await flight
             missed = take_answers(codes, found, values)
             shared = {code: self._flights.get(held or lease) for code, held in missed.items()}
@@ -51,15 +69,25 @@ class LeasedFill:
         """Ask for the leases, then load and store the codes that were granted."""
         loaded: Values = {}
         try:
-            found = await self._store.add(codes, lease, self._lease_ttl)
+            found = await self._store.swap(
+                [Swap(it, None, lease, self._lease_ttl_s) for it in codes]
+            )
             if granted := [code for code, held in zip(codes, found, strict=True) if held is None]:
                 try:
                     await self._database.read(granted, loaded)
                 except Exception:
-                    await self._store.remove(granted, lease)
+                    await self._store.swap([Swap(code, lease, None) for code in granted])
                     raise
-                entries = {code: entry.encode(value) for code, value in loaded.items()}
-                await self._store.replace(entries, lease, self._ttl)
+                await self._store.swap([self._keeping.swap(it, lease, loaded[it]) for it in loaded])
             return found, loaded
         finally:
-            del self._flights[lease]
+            self._flights.pop(lease, None)
+
+
+def _back_off_s(total_s: float) -> Iterator[float]:
+    pause_s = FIRST_PAUSE_S
+    while total_s > 0:
+        yield min(pause_s, total_s)
+        total_s -= pause_s
+        pause_s = min(2 * pause_s, LONGEST_PAUSE_S)
+    yield 0  # after the last look

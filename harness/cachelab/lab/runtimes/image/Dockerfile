@@ -12,7 +12,7 @@ RUN mkdir -p /etc/postgresql-common \
  && apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
       -o Dpkg::Options::=--force-confold \
-      ca-certificates postgresql-17 redis-server memcached python3-venv \
+      ca-certificates postgresql-17 redis-server memcached nutcracker python3-venv \
  && rm -rf /var/lib/apt/lists/*
 COPY --from=toxiproxy /out/server /usr/local/bin/toxiproxy-server
 ENV PATH=/opt/venv/bin:/usr/lib/postgresql/17/bin:/usr/local/bin:/usr/bin:/bin PYTHONPATH=/opt/source

@@ -1,0 +1,1 @@
+"""Builds each process from the parts. Nothing outside this package reads a setting."""

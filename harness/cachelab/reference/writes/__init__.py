@@ -1,0 +1,1 @@
+"""What a write does to the cache, besides changing the database."""

@@ -1,0 +1,53 @@
+"""Writes that are acknowledged once the cache has them. Until they are saved, nothing else does."""
+
+import asyncio
+
+from cachelab.reference.cache import entry
+from cachelab.reference.cache.keeping import Keeping
+from cachelab.reference.cache.node import CacheError
+from cachelab.reference.database.links import Save, Write
+from cachelab.reference.database.pool import OutcomeUnknownError, UnavailableError
+from cachelab.reference.process import spawn
+from cachelab.reference.writes.around import deleting
+from cachelab.reference.writes.places import Places
+
+
+class WriteBehind:
+    def __init__(self, save: Save, places: Places, keeping: Keeping, delay_s: float) -> None:
+        self._save = save
+        self._places = places
+        self._keeping = keeping
+        self._unsaved: set[bytes] = set()
+        spawn(self._keep_saving(delay_s))
+
+    async def write(self, write: Write) -> None:
+        if write.dry_run:
+            return await self._save(write)
+        code = write.code.encode()
+        [reply] = await self._places.home.put([self._keeping.put(code, write.value)])
+        if isinstance(reply, CacheError):
+            return await deleting(self._save, self._places)(write)
+        return self._unsaved.add(code)
+
+    async def _keep_saving(self, delay_s: float) -> None:
+        while True:
+            await asyncio.sleep(delay_s)
+            codes, self._unsaved = list(self._unsaved), set()
+            done = await asyncio.gather(*map(self._save_entry, codes))
+            self._unsaved.update(it for it, is_done in zip(codes, done, strict=True) if not is_done)
+
+    async def _save_entry(self, code: bytes) -> bool:
+        """True if that is all. Saving what the cache holds keeps every app to one order."""
+        [held] = await self._places.home.get([code])
+        if isinstance(held, CacheError):
+            return False
+        if held is None or not entry.is_answer(held):
+            return True  # evicted, or lost in a crash
+        value = entry.decode(held)
+        try:
+            await self._save(Write(code.decode(), None if value is None else value.decode()))
+        except (UnavailableError, OutcomeUnknownError):
+            return False
+        await self._places.delete(code, except_home=True)
+        # Another app may have saved a newer value just before we saved this one.
+        return await self._places.home.get([code]) == [held]
