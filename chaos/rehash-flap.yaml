@@ -1,6 +1,8 @@
 description: A node that comes and goes must not bring back entries that changed while it was away.
 topology: ring
 workload: contended
+set:
+  workload.keys: 120
 duration: 3s
 settle: 500ms
 faults:

@@ -103,8 +103,8 @@ class Workload(Model):
     """What is asked for."""
     multi_get_keys: int = Field(10, ge=1, le=500)
     """Keys drawn for a multi-get. One drawn twice is asked for once."""
-    multi_get_zipf: float | None = Field(None, ge=0, le=5)
-    """The skew of multi-gets, if it is not that of other requests. 0 makes them scans."""
+    scanned_keys: int = Field(0, ge=0)
+    """So many of the `keys` are left to multi-gets, which then read those alone, and evenly."""
     burst: int = Field(1, ge=1, le=1000)
     """Requests that one session sends at the same instant. `rate` counts each of them."""
     steps: list[Step] = Field([], max_length=1000)
@@ -127,6 +127,8 @@ class Workload(Model):
             raise ValueError("`regions` needs at least one weight above 0")
         if len({step.at for step in self.steps}) < len(self.steps):
             raise ValueError("two steps have the same `at`")
+        if self.scanned_keys >= self.keys:
+            raise ValueError("`scanned_keys` must leave some of the `keys` for other requests")
         if self.keys * self.value_bytes > MAX_DATA_BYTES:
             raise ValueError(f"`keys` times `value_bytes` is over {MAX_DATA_BYTES:,} bytes")
         if (peak := max(rate for _, rate in self.rate_changes())) > MAX_RATE:

@@ -42,14 +42,14 @@ class Schedule:
         self._random = np.random.default_rng([abs(seed), seed < 0])
         self._regions = _cumulative(list(workload.region_shares(regions).values()))
         self._kinds = _cumulative([getattr(workload.mix, kind) for kind in KINDS])
-        ranks = np.arange(1, workload.keys + 1, dtype=np.float64)
-        popularity = ranks**-workload.zipf
-        if workload.hot_key_share and workload.keys > 1:
+        unscanned = workload.keys - workload.scanned_keys
+        popularity = np.arange(1, unscanned + 1, dtype=np.float64) ** -workload.zipf
+        if workload.hot_key_share and unscanned > 1:
             popularity[1:] *= (1 - workload.hot_key_share) / popularity[1:].sum()
             popularity[0] = workload.hot_key_share
         self._keys = self._multi_get_keys = _cumulative(popularity)
-        if workload.multi_get_zipf is not None:
-            self._multi_get_keys = _cumulative(ranks**-workload.multi_get_zipf)
+        if workload.scanned_keys:
+            self._multi_get_keys = _cumulative([0] * unscanned + [1] * workload.scanned_keys)
 
     def slices(self, duration: timedelta, worker: int = 0, workers: int = 1) -> Iterator[Slice]:
         """One worker's requests, a little at a time."""

@@ -70,7 +70,9 @@ class _Conductor:
         seeding.seed(self._service, self._prober.keys + self._load_keys())
 
     def warm(self) -> None:
-        seeding.warm(self._service, self._prober.keys + self._load_keys())
+        workload = self._job.workload
+        unscanned = self._load_keys()[: workload.keys - workload.scanned_keys]
+        seeding.warm(self._service, self._prober.keys + unscanned)
 
     def start(self) -> int:
         self._crew.get_ready(self._job.workload.timeout.total_seconds())
