@@ -1,7 +1,7 @@
 BIN := .venv/bin
 PYTHON ?= python3
 
-.PHONY: demo test quick lint setup servers soak bench lock
+.PHONY: demo test prove quick lint setup servers soak bench lock
 
 ## Run the kill-primary scenario.
 demo: servers
@@ -11,6 +11,10 @@ demo: servers
 test: servers lint
 	$(BIN)/pytest -m "not alone" --numprocesses 3 --dist loadgroup
 	$(BIN)/pytest -m alone
+
+## Every shipped scenario passes, and its control is caught.
+prove: servers
+	$(BIN)/cachelab prove --runtime process
 
 ## The tests that need no servers.
 quick: setup
