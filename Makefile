@@ -1,7 +1,7 @@
 BIN := .venv/bin
 PYTHON ?= python3
 
-.PHONY: demo test prove quick lint setup servers soak bench lock
+.PHONY: demo test prove quick lint setup servers soak bench bench-scale lock
 
 ## Run the kill-primary scenario.
 demo: servers
@@ -37,10 +37,17 @@ soak: servers
 
 ## The figures of docs/performance.md, except the gate's.
 bench: servers
-	$(BIN)/python -m benchmarks.checker
+	$(BIN)/python -m benchmarks.checker 1000000
 	$(BIN)/python -m benchmarks.generator
 	$(BIN)/python -m benchmarks.service
+	$(BIN)/python -m benchmarks.throughput
+	$(BIN)/python -m benchmarks.up
+	$(BIN)/python -m benchmarks.commands
 	$(BIN)/python -m benchmarks.calibration
+
+## Time and memory at ten times the usual size, an idle lab, and ten minutes of the generator.
+bench-scale: servers
+	$(BIN)/python -m benchmarks.scale
 
 ## After changing dependencies in pyproject.toml.
 lock: setup

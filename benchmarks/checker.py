@@ -11,7 +11,6 @@ import multiprocessing
 import resource
 import shutil
 import subprocess
-import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -21,6 +20,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from benchmarks.measuring import RSS_UNIT_GB, print_ratio, print_target
 from cachelab.checks.timeline import MILLISECOND_NS, NEVER_NS, SECOND_NS
 from cachelab.checks.verdict import judge
 from cachelab.history.folder import RunFolder, polars_schema
@@ -33,7 +33,7 @@ LAG_NS = 40 * MILLISECOND_NS
 KEYS = 100_000
 TRIES = 5
 PEER_MOST_ROWS = 1_000_000  # its memory grows with the square of the hottest key's operations
-RSS_UNIT_GB = (1 if sys.platform == "darwin" else 1024) / 1e9
+TARGET_RATIO, TARGET_MEMORY_SHARE = 4, 1 / 3
 
 
 class Cost(NamedTuple):
@@ -230,8 +230,11 @@ def compare(pool: ProcessPoolExecutor, folder: Path, count: int, write_share: fl
         print(f"  {name}: {cost}")
     if theirs := costs.get("Porcupine"):
         ours = costs["cachelab"]
-        speed, memory = theirs.seconds / ours.seconds, ours.peak_gb / theirs.peak_gb
-        print(f"  {speed:.1f} times as fast as Porcupine, in {memory:.0%} of its memory")
+        times = f"checker: {ours.seconds:.2f} s, Porcupine {theirs.seconds:.2f} s"
+        print_ratio(times, theirs.seconds / ours.seconds, TARGET_RATIO)
+        share = ours.peak_gb / theirs.peak_gb
+        memory = f"checker: {ours.peak_gb:.2f} GB, Porcupine {theirs.peak_gb:.2f} GB: {share:.0%}"
+        print_target(memory, f"at most {TARGET_MEMORY_SHARE:.0%}", share <= TARGET_MEMORY_SHARE)
     else:
         print(f"  Porcupine was not run: it needs Go, and at most {PEER_MOST_ROWS:,} operations")
 

@@ -1,66 +1,34 @@
 """Requests per core: cachelab's generator, recording, beside Locust's FastHttpUser.
 
 Both ask the same server, which answers from memory in a process of its own. The peer runs flat
-out. The generator is open-loop, so it is offered rising rates until it no longer keeps time.
-`--soak SECONDS` shows its memory over one long run instead.
+out. The generator is open-loop, so its figure is the highest rate that it holds on time.
 """
 
 import argparse
 import asyncio
 import multiprocessing
 import socket
-import subprocess
-import sys
 import tempfile
-import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-import orjson
-import polars as pl
 import psutil
 import uvloop
 
-from cachelab.history.folder import RunFolder
-from cachelab.history.schema import HISTORY
+from benchmarks import peer_load
+from benchmarks.holding import Pace, highest_held, pace_of
+from benchmarks.measuring import print_ratio
 from cachelab.spec.tokens import value_of
 from cachelab.traffic.driver import Traffic
 from cachelab.traffic.job import Job
 
 SECONDS = 3
-RATES = (1_500, 15_000, 20_000, 25_000, 30_000, 35_000, 40_000, 50_000, 60_000, 80_000)
-ON_TIME_P99_MS = 50
+TARGET_RATIO = 3
 REPLY = (
     b"HTTP/1.1 200 OK\r\ncontent-type: text/plain\r\nx-cache: cache\r\ncontent-length: 100\r\n\r\n"
     + value_of("v0-w0-0-100b").encode()
 )
-PEER = """
-import json, random, sys, time
-from locust import FastHttpUser, task
-from locust.env import Environment
-import gevent
-
-class Peer(FastHttpUser):
-    host = sys.argv[1]
-
-    @task
-    def ask(self):
-        path = f"/links/k0-{random.randrange(2000)}"
-        if random.random() < 0.99:
-            self.client.get(path, name="read")
-        else:
-            self.client.put(path, data="x" * 100, name="write")
-
-runner = Environment(user_classes=[Peer]).create_local_runner()
-runner.start(32, spawn_rate=32)
-gevent.sleep(0.5)
-total = runner.stats.total
-requests, cpu_s, wall_s = total.num_requests, time.process_time(), time.monotonic()
-gevent.sleep(float(sys.argv[2]))
-requests = total.num_requests - requests
-assert not total.num_failures
-cpu_s, wall_s = time.process_time() - cpu_s, time.monotonic() - wall_s
-print(json.dumps([requests / wall_s, requests / cpu_s]))
-"""
 
 
 class Answering(asyncio.Protocol):
@@ -79,8 +47,20 @@ def serve(listener: socket.socket) -> None:
     uvloop.run(forever())
 
 
-def offer(port: int, rate: float, seconds: float) -> tuple[float, float, float, list[float]]:
-    """Answers per second, answers per CPU second, p99 lateness in ms, and memory in MB."""
+@contextmanager
+def answering_server() -> Iterator[int]:
+    """Its port."""
+    with socket.create_server(("127.0.0.1", 0), backlog=4096) as listener:
+        server = multiprocessing.get_context("spawn").Process(target=serve, args=(listener,))
+        server.start()
+        try:
+            yield listener.getsockname()[1]
+        finally:
+            server.kill()
+
+
+def offer(port: int, rate: float, seconds: float) -> tuple[Pace, list[float]]:
+    """How it went, and the generator's memory in MB at each tenth of the time."""
     with tempfile.TemporaryDirectory() as folder:
         requests = {
             "read": {"path": "/links/${key}", "tier_header": "x-cache"},
@@ -100,58 +80,22 @@ def offer(port: int, rate: float, seconds: float) -> tuple[float, float, float, 
             start_ns = traffic.start()
             children = psutil.Process().children()
             [generator] = [c for c in children if "cachelab.traffic.generator" in c.cmdline()]
-            cpu_s, memory_mb = -sum(generator.cpu_times()[:2]), []
-            while traffic.wait(seconds / 10) is None:
+            memory_mb = []
+            while (end_ns := traffic.wait(seconds / 10)) is None:
                 memory_mb.append(generator.memory_info().rss / 1e6)
-            cpu_s += sum(generator.cpu_times()[:2])
-            wall_s = (time.monotonic_ns() - start_ns) / 1e9
-        answered, late_ns = (
-            RunFolder(Path(folder))
-            .scan(HISTORY)
-            .select(
-                (pl.col("outcome") == "ok").sum(),
-                (pl.col("start_ns") - pl.col("due_ns")).quantile(0.99),
-            )
-            .collect()
-            .row(0)
-        )
-    return answered / wall_s, answered / cpu_s, late_ns / 1e6, memory_mb
-
-
-def compare(port: int) -> None:
-    peer = [sys.executable, "-c", PEER, f"http://127.0.0.1:{port}", str(SECONDS)]
-    peer_per_s, peer_per_cpu_s = orjson.loads(subprocess.check_output(peer))
-    print(f"FastHttpUser, flat out: {peer_per_s:,.0f}/s, {peer_per_cpu_s:,.0f} per CPU second")
-    held_per_s, misses = 0.0, 0
-    for rate in RATES:
-        per_s, per_cpu_s, late_ms, _ = offer(port, rate, SECONDS)
-        print(
-            f"cachelab, offered {rate:,}/s: {per_s:,.0f}/s, {per_cpu_s:,.0f} per CPU second, "
-            f"p99 {late_ms:.1f} ms late"
-        )
-        if late_ms <= ON_TIME_P99_MS and per_s >= 0.97 * rate:
-            held_per_s, misses = per_s, 0
-        elif (misses := misses + 1) == 2:  # one miss may be another process's doing
-            break
-    ratio = held_per_s / peer_per_cpu_s
-    print(f"Held on time on one core: {held_per_s:,.0f}/s, {ratio:.1f}x the peer")
+        return pace_of(Path(folder), start_ns, end_ns), memory_mb
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--soak", type=float, metavar="SECONDS")
-    soak_s = parser.parse_args().soak
-    with socket.create_server(("127.0.0.1", 0), backlog=4096) as listener:
-        server = multiprocessing.get_context("spawn").Process(target=serve, args=(listener,))
-        server.start()
-        try:
-            port = listener.getsockname()[1]
-            if soak_s:
-                print("MB, at each tenth:", [round(mb) for mb in offer(port, 5000, soak_s)[3]])
-            else:
-                compare(port)
-        finally:
-            server.kill()
+    parser.add_argument("--runs", type=int, default=6, help="of cachelab's, to find its rate")
+    runs = parser.parse_args().runs
+    with answering_server() as port:
+        per_s, theirs = peer_load.flat_out([port], SECONDS)
+        print(f"FastHttpUser, flat out: {per_s:,.0f}/s, {theirs:,.0f} per CPU-second", flush=True)
+        ours = highest_held(lambda it: offer(port, it, SECONDS)[0], TARGET_RATIO * theirs + 1, runs)
+    figures = f"load generator on one core: {ours:,}/s, FastHttpUser {theirs:,.0f}/s"
+    print_ratio(figures, ours / theirs, TARGET_RATIO)
 
 
 if __name__ == "__main__":

@@ -7,16 +7,16 @@ CPU-seconds of the server's process, so the client's own speed does not count.
 import asyncio
 import os
 import statistics
-import sys
 import time
 from itertools import cycle
-from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import httptools
 import psutil
 import uvloop
 
+from benchmarks import peer_service
+from benchmarks.measuring import print_ratio
 from cachelab.reference.migrate import migrate
 from tests.reference import servers as real
 
@@ -25,21 +25,6 @@ KEYS = 1000
 ROUNDS = 3
 ROUND_S = 2
 TARGET_RATIO = 4
-
-
-def peer() -> Any:
-    """The hit path as one would write it by hand: async, a pooled client, no JSON."""
-    from fastapi import FastAPI, Response
-    from redis.asyncio import Redis
-
-    app = FastAPI()
-    cache = Redis(host="127.0.0.1", port=int(os.environ["CACHE_PORT"]), password=real.PASSWORD)
-
-    @app.get("/links/{key}")
-    async def get_link(key: str) -> Response:
-        return Response((await cache.get(f"link:{key}"))[1:], headers={"x-cache": "cache"})
-
-    return app
 
 
 class Client(asyncio.Protocol):
@@ -102,11 +87,7 @@ def start_both(servers: real.Servers) -> dict[str, real.Server]:
     variables = real.environment(database.url, database.url, [f"127.0.0.1:{port}"])
     reference = real.Service(servers, "app", variables)
     other = real.Server(servers)
-    other.launch(
-        sys.executable, "-m", "uvicorn", "--factory", "benchmarks.service:peer",
-        "--app-dir", Path.cwd(), "--port", other.port, "--no-access-log",
-        env={**os.environ, "CACHE_PORT": str(port)},
-    )  # fmt: skip
+    other.launch(*peer_service.command(other.port), env={**os.environ, **variables})
     real.until(reference.ready)
     real.request(reference.port, "GET", "/links?keys=" + ",".join(map(str, range(KEYS))))
     real.until(lambda: real.request(other.port, "GET", "/links/0").status == 200)
@@ -125,7 +106,9 @@ def main() -> None:
         medians.append(statistics.median(measured))
         spread = f"{min(measured):,.0f} to {max(measured):,.0f}"
         print(f"{name:20} {medians[-1]:8,.0f} hits per CPU-second ({spread})")
-    print(f"ratio {medians[0] / medians[1]:.1f}x, target {TARGET_RATIO}x")
+    ours, theirs = medians
+    figures = f"reference service: {ours:,.0f} hits per CPU-second, FastAPI {theirs:,.0f}"
+    print_ratio(figures, ours / theirs, TARGET_RATIO)
 
 
 if __name__ == "__main__":
