@@ -33,7 +33,7 @@ LAG_NS = 40 * MILLISECOND_NS
 KEYS = 100_000
 TRIES = 5
 PEER_MOST_ROWS = 1_000_000  # its memory grows with the square of the hottest key's operations
-TARGET_RATIO, TARGET_MEMORY_SHARE = 4, 1 / 3
+TARGET_ROWS, TARGET_RATIO, TARGET_MEMORY_SHARE = 1_000_000, 4, 1 / 3
 
 
 class Cost(NamedTuple):
@@ -228,15 +228,15 @@ def compare(pool: ProcessPoolExecutor, folder: Path, count: int, write_share: fl
     print(f"checking {count:,} operations, median of {TRIES}:")
     for name, cost in costs.items():
         print(f"  {name}: {cost}")
-    if theirs := costs.get("Porcupine"):
-        ours = costs["cachelab"]
+    if "Porcupine" not in costs:
+        print(f"  Porcupine was not run: it needs Go, and at most {PEER_MOST_ROWS:,} operations")
+    elif count == TARGET_ROWS:
+        ours, theirs = costs["cachelab"], costs["Porcupine"]
         times = f"checker: {ours.seconds:.2f} s, Porcupine {theirs.seconds:.2f} s"
         print_ratio(times, theirs.seconds / ours.seconds, TARGET_RATIO)
         share = ours.peak_gb / theirs.peak_gb
         memory = f"checker: {ours.peak_gb:.2f} GB, Porcupine {theirs.peak_gb:.2f} GB: {share:.0%}"
         print_target(memory, f"at most {TARGET_MEMORY_SHARE:.0%}", share <= TARGET_MEMORY_SHARE)
-    else:
-        print(f"  Porcupine was not run: it needs Go, and at most {PEER_MOST_ROWS:,} operations")
 
 
 def main() -> None:

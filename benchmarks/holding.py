@@ -57,4 +57,6 @@ def highest_held(offer: Callable[[int], Pace], first_rate: float, runs: int) -> 
         held, missed = (rate, missed) if pace.holds(rate) else (held, rate)
         print(f"  offered {rate:,}/s: {pace}: {'held' if held == rate else 'not held'}", flush=True)
         rate = round(sqrt(held * missed) or held * STEP or missed / STEP)
+    if not (held and missed):
+        print("  The limit lies beyond the rates that were tried: use more --runs to find it.")
     return held
