@@ -7,7 +7,7 @@ import socket
 import sys
 import tempfile
 from datetime import timedelta
-from typing import Any
+from typing import IO, Any
 
 from cachelab.reference.environment import Environment, read_environment
 
@@ -43,6 +43,11 @@ def as_yaml(settings: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
+def _inherited_path(file: IO[str]) -> str:
+    os.set_inheritable(file.fileno(), True)
+    return f"/dev/fd/{file.fileno()}"
+
+
 def main() -> None:
     path = os.pathsep.join([*os.get_exec_path(), "/usr/sbin"])  # where Debian puts it
     program = shutil.which("nutcracker", path=path)
@@ -51,11 +56,11 @@ def main() -> None:
     # Its statistics cannot be turned off, and would listen on every interface.
     with socket.create_server(("127.0.0.1", 0)) as free:
         statistics = ["-a", "127.0.0.1", "-s", str(free.getsockname()[1])]
-    with tempfile.TemporaryFile("w+") as file:  # it has no name, so the password dies with us
-        file.write(as_yaml(pool_settings(read_environment())))
-        file.seek(0)
-        os.set_inheritable(file.fileno(), True)
-        files = ["-c", f"/dev/fd/{file.fileno()}", "-o", "", "-p", os.devnull]
+    # Files with no names: the password dies with us, and twemproxy unlinks its pid file at exit.
+    with tempfile.TemporaryFile("w+") as settings, tempfile.TemporaryFile("w+") as pid:
+        settings.write(as_yaml(pool_settings(read_environment())))
+        settings.seek(0)
+        files = ["-c", _inherited_path(settings), "-o", "", "-p", _inherited_path(pid)]
         os.execv(program, [program, *files, *statistics])
 
 

@@ -1,6 +1,7 @@
 """Which designs the reference service can be, and the workers that some of them need."""
 
 from collections.abc import Iterator
+from datetime import timedelta
 from typing import NamedTuple
 
 from cachelab.spec.service import Service, Worker
@@ -41,7 +42,7 @@ def with_workers(topology: Topology) -> Service:
 
 def conflicts(topology: Topology) -> Iterator[Conflict]:
     """Each setting that makes no sense beside the others."""
-    for rules in (_routing_rules, _writing_rules, _invalidation_rules):
+    for rules in RULES:
         yield from (Conflict(setting, why) for setting, broken, why in rules(topology) if broken)
 
 
@@ -54,6 +55,7 @@ def _routing_rules(topology: Topology) -> _Rules:
     needs_list = "needs a list of servers: layout sharded or memcached, with 2 or more primaries"
     has_replicas = cache.layout == "cluster" and cache.replicas
     pooled = sum(pool.servers for pool in cache.pools.values())
+    kinds = {pool.prefix for pool in cache.pools.values()}
     return [
         (
             "cache.layout",
@@ -66,6 +68,18 @@ def _routing_rules(topology: Topology) -> _Rules:
         ("cache.pools", pooled and not is_list, f"a pool {needs_list}"),
         ("cache.pools", pooled >= cache.primaries, "the pools leave no server for other traffic"),
         ("cache.pools", pooled and cache.routing == "proxy", "the proxy has just one pool"),
+        ("cache.pools", len(kinds) < len(cache.pools), "two pools take the same traffic"),
+        (
+            "cache.copies",
+            cache.copies > 1 and cache.primaries == 1,
+            "copies spread a key's reads over servers, and there is only one",
+        ),
+        (
+            "cache.warm_from",
+            cache.warm_from and cache.routing == "proxy",
+            "the proxy puts a key and its hold-off on different servers, so the delete may come"
+            " first",
+        ),
         (
             "cache.read_from",
             cache.read_from == "replicas" and not has_replicas,
@@ -79,7 +93,8 @@ def _routing_rules(topology: Topology) -> _Rules:
         (
             "cache.read_from",
             cache.read_from == "replicas" and _needs_prompt_deletes(topology),
-            "a replica gets a delete late, which would undo an L1, markers or a staleness bound",
+            "a replica gets a delete late, which would undo an L1, markers, warming or a"
+            " staleness bound",
         ),
     ]
 
@@ -120,6 +135,21 @@ def _writing_rules(topology: Topology) -> _Rules:
             "cache.writes",
             is_behind and not cache.keep_not_found,
             "a delete that is written behind is a cached absence, so it needs `keep_not_found`",
+        ),
+        (
+            "cache.fill",
+            is_behind and cache.fill == "blind",
+            "a blind fill would overwrite a write that is not saved yet",
+        ),
+        (
+            "cache.read_from",
+            is_behind and cache.read_from == "replicas",
+            "writing behind saves what it reads from the cache, and a replica's may be old",
+        ),
+        (
+            "cache.write_behind_delay",
+            is_behind and 2 * cache.write_behind_delay > cache.ttl * (1 - cache.ttl_jitter),
+            "an entry could expire before it is saved: keep this under half of the shortest TTL",
         ),
         (
             "cache.fill",
@@ -168,6 +198,11 @@ def _invalidation_rules(topology: Topology) -> _Rules:
             "versioned fills need a tombstone for each change, not its value",
         ),
         (
+            "cache.l1.entries",
+            cache.l1.entries and cache.fill == "versioned" and cache.invalidation == "primary-log",
+            "an L1 has no tombstones, so it would keep the old row that a versioned fill refuses",
+        ),
+        (
             "cache.warm_from",
             warm and warm not in regions,
             f"there is no region {warm!r}. {suggestion(warm or '', regions)}",
@@ -178,3 +213,39 @@ def _invalidation_rules(topology: Topology) -> _Rules:
             "warming needs a second region with a cache of its own",
         ),
     ]
+
+
+def _server_rules(topology: Topology) -> _Rules:
+    cache = topology.cache
+    has_guards = cache.fill == "versioned" or cache.remote_markers or cache.warm_from
+    is_shared = cache.shared and len(topology.regions) > 1
+    filled_late = "a region that is behind fills a shared cache with old values, which"
+    return [
+        (
+            "cache.eviction",
+            cache.eviction == "none" and has_guards,
+            "a full server would refuse the tombstones, markers or hold-offs that this design"
+            " needs",
+        ),
+        (
+            "cache.l1.entries",
+            is_shared and cache.l1.entries,
+            f"{filled_late} another region's L1 would keep",
+        ),
+        (
+            "cache.staleness_bound",
+            is_shared and cache.staleness_bound,
+            f"{filled_late} another region's bound does not see",
+        ),
+        *(
+            (
+                f"cache.{name}",
+                cache.engine == "memcached" and getattr(cache, name) < timedelta(seconds=1),
+                "memcached counts whole seconds: give 1s or more",
+            )
+            for name in ("ttl", "gutter_ttl", "lease_ttl")
+        ),
+    ]
+
+
+RULES = (_routing_rules, _writing_rules, _invalidation_rules, _server_rules)

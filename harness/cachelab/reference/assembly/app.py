@@ -164,7 +164,8 @@ class _Parts:
         def is_trusted() -> bool:
             return not clears or all(feed.connected for feed in feeds)
 
-        l1 = InProcess(reader, settings.entries, settings.ttl.total_seconds(), is_trusted)
+        keeping = replace(self._servers.keeping, ttl_s=settings.ttl.total_seconds())
+        l1 = InProcess(reader, settings.entries, keeping, is_trusted)
         for feed in feeds:
             feed.on_change = l1.forget
             if clears:

@@ -33,6 +33,7 @@ def assemble_invalidator(env: Environment) -> tuple[Feed, PrimaryLog | None]:
         delay_s=own.delay.total_seconds(),
         batch_s=own.batch.total_seconds(),
         copies=cache.copies,
+        announce=feed.announce,
     )
     urls = env.database_write_url[0], env.database_read_url[0]
     tracked = freshness if cache.staleness_bound else None

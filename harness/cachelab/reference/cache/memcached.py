@@ -6,14 +6,14 @@ from hashlib import sha256
 from math import ceil
 from operator import itemgetter
 
-from cachelab.reference.cache.entry import cache_key
+from cachelab.reference.cache.entry import MARKER, TOMBSTONE, cache_key
 from cachelab.reference.cache.node import CacheError, Command, Dialect, Node, Reply, checked
 from cachelab.reference.cache.router import Request, Run
 from cachelab.reference.cache.store import Found, Put, Store, Swap
 
 _VALID_KEY = re.compile(rb"[^\x00-\x20\x7f]{1,250}")
 _LONGEST_TTL_S = 30 * 24 * 3600  # anything longer is read as a date
-_EXPIRED = -1
+_EXPIRED = _LONGEST_TTL_S + 1  # a date in 1970, since twemproxy hangs up on a negative time
 _END = b"\r\nEND\r\n"
 _ERRORS = (b"ERROR", b"CLIENT_ERROR", b"SERVER_ERROR")
 _SWAP_TRIES = 3
@@ -126,6 +126,8 @@ def _command(verb: bytes, key: bytes, item: bytes = b"") -> Command:
 
 def _item(entry: bytes | None, ttl_s: float, version: bytes = b"") -> bytes:
     """`delete` takes no version, so no entry is stored as one that has already expired."""
-    ttl = min(ceil(ttl_s), _LONGEST_TTL_S) if entry else _EXPIRED
     entry = entry or b""
+    if entry.startswith((MARKER, TOMBSTONE)):
+        ttl_s += 1  # its clock ticks once a second, and a guard must not end early
+    ttl = min(ceil(ttl_s), _LONGEST_TTL_S) if entry else _EXPIRED
     return b" 0 %d %d%s\r\n%s" % (ttl, len(entry), version and b" " + version, entry)

@@ -19,10 +19,12 @@ class Feed:
         self._subscribers: set[asyncio.StreamWriter] = set()
 
     def announce(self, codes: Iterable[bytes] | None) -> None:
-        """Only after the cache is rid of them, or an app would copy the old value again."""
+        """Call it last when the cache is rid of them, or an app would copy the old value again."""
         if not self._subscribers:
             return
         originals = None if codes is None else list({entry.original(it).decode() for it in codes})
+        if originals == []:
+            return
         line = orjson.dumps({"codes": originals}) + b"\n"
         for subscriber in self._subscribers:
             if subscriber.transport.get_write_buffer_size() > _MOST_UNSENT_BYTES:

@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, aclosing
 from dataclasses import dataclass
 from typing import Protocol
@@ -45,6 +45,8 @@ class Reading:
     delay_s: float
     batch_s: float
     copies: int
+    announce: Callable[[Iterable[bytes] | None], None]
+    """Told of changes as they enter it, since a dead node's keys are never deleted."""
 
 
 class PrimaryLog:
@@ -114,6 +116,7 @@ class PrimaryLog:
                 if journal is not self._journal:
                     self._journal, self._caught_up = journal, False
                     self._sink.follow(journal, self._is_new_stream)
+                    self._reading.announce(None)
                     self._is_new_stream = False
                 self._backlog_end = stream.log_end
                 self._health.worked()
@@ -180,6 +183,8 @@ class _Hold:
                 await asyncio.sleep(remaining_s)
             reached_s = due_s
             self._journal.append(commits)
+            codes = (code for commit in commits for code in commit.codes)
+            self._reading.announce(None if any(commit.flush for commit in commits) else codes)
             self._held_keys -= sum(map(_weight, commits))
 
     def _due_s(self) -> float:

@@ -4,16 +4,18 @@ from collections.abc import Callable, Sequence
 
 from cachetools import TTLCache
 
+from cachelab.reference.cache.keeping import Keeping
 from cachelab.reference.reads.reader import Reader, Tier, Values
 
 
 class InProcess:
     def __init__(
-        self, reader: Reader, entries: int, ttl_s: float, is_trusted: Callable[[], bool]
+        self, reader: Reader, entries: int, keeping: Keeping, is_trusted: Callable[[], bool]
     ) -> None:
         self._reader = reader
+        self._keeping = keeping
         self._is_trusted = is_trusted
-        self._values: TTLCache[bytes, bytes | None] = TTLCache(entries, ttl_s)
+        self._values: TTLCache[bytes, bytes | None] = TTLCache(entries, keeping.ttl_s)
         self._claims: dict[bytes, object] = {}
         """Who may store each code that is being read. As with a lease, a change removes it."""
 
@@ -33,7 +35,7 @@ class InProcess:
             for code in missed:
                 if self._claims.get(code) is claim:
                     del self._claims[code]
-                    if code in values:
+                    if code in values and self._keeping.keeps(values[code]):
                         self._values[code] = values[code]
 
     def forget(self, codes: Sequence[bytes] | None) -> None:

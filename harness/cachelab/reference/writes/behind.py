@@ -1,6 +1,7 @@
 """Writes that are acknowledged once the cache has them. Until they are saved, nothing else does."""
 
 import asyncio
+from itertools import compress
 
 from cachelab.reference.cache import entry
 from cachelab.reference.cache.keeping import Keeping
@@ -17,24 +18,34 @@ class WriteBehind:
         self._save = save
         self._places = places
         self._keeping = keeping
-        self._unsaved: set[bytes] = set()
+        self._unsaved: dict[bytes, Write] = {}
         spawn(self._keep_saving(delay_s))
 
     async def write(self, write: Write) -> None:
         if write.dry_run:
-            return await self._save(write)
+            await self._save(write)
+            return
         code = write.code.encode()
         [reply] = await self._places.home.put([self._keeping.put(code, write.value)])
         if isinstance(reply, CacheError):
-            return await deleting(self._save, self._places)(write)
-        return self._unsaved.add(code)
+            older = self._unsaved.get(code)
+            await deleting(self._save, self._places)(write)
+            self._forget(code, older)  # or the node, once back, would undo this write
+        else:
+            self._unsaved[code] = write
 
     async def _keep_saving(self, delay_s: float) -> None:
         while True:
             await asyncio.sleep(delay_s)
-            codes, self._unsaved = list(self._unsaved), set()
-            done = await asyncio.gather(*map(self._save_entry, codes))
-            self._unsaved.update(it for it, is_done in zip(codes, done, strict=True) if not is_done)
+            due = dict(self._unsaved)
+            done = await asyncio.gather(*map(self._save_entry, due))
+            for code, write in compress(due.items(), done):
+                self._forget(code, write)
+
+    def _forget(self, code: bytes, write: Write | None) -> None:
+        """Unless a later write has come since."""
+        if write and self._unsaved.get(code) is write:
+            del self._unsaved[code]
 
     async def _save_entry(self, code: bytes) -> bool:
         """True if that is all. Saving what the cache holds keeps every app to one order."""

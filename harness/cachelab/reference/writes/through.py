@@ -16,9 +16,8 @@ def after_commit(save: Save, places: Places, keeping: Keeping, lease_ttl_s: floa
         try:
             await save(write)
             if not write.dry_run:
-                is_filled = await places.home.swap([keeping.swap(code, lease, write.value)]) == [
-                    lease
-                ]
+                [held] = await places.home.swap([keeping.swap(code, lease, write.value)])
+                is_filled = held == lease
         finally:
             await places.delete(code, except_home=is_filled)
 
