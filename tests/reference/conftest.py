@@ -9,9 +9,9 @@ from tests.reference.servers import (
     Redis,
     Servers,
     Service,
-    environment,
     request,
     until,
+    variables_for,
 )
 
 
@@ -38,18 +38,30 @@ def shared():
 
 
 @pytest.fixture
+def redis(shared):
+    shared.gutter.call("FLUSHALL")
+    return shared.gutter
+
+
+@pytest.fixture
 def primary(servers, shared):
     return Postgres(servers, copy_of=shared.template)
 
 
 class Region:
     def __init__(self, servers, write_url, read_url, nodes, gutter, **settings):
-        addresses = [[node.address for node in tier] for tier in (nodes, gutter)]
-        variables = environment(write_url, read_url, *addresses, **settings)
+        """With several shards, their URLs are joined by commas."""
+        variables = variables_for(servers, write_url, read_url, nodes, gutter, **settings)
+        self.invalidators = []
+        for shard, urls in enumerate(zip(write_url.split(","), read_url.split(","), strict=True)):
+            own = dict(zip(("DATABASE_WRITE_URL", "DATABASE_READ_URL"), urls, strict=True))
+            own["SHARD"] = str(shard + 1)
+            self.invalidators.append(Service(servers, "invalidator", variables | own))
+        self.invalidator = self.invalidators[0]
+        variables["INVALIDATORS"] = ",".join(it.address for it in self.invalidators)
         self.app = Service(servers, "app", variables)
-        self.invalidator = Service(servers, "invalidator", variables)
-        until(self.app.ready)
-        until(self.invalidator.ready)
+        for service in (self.app, *self.invalidators):
+            until(service.ready)
 
     def request(self, method, path, body=None):
         return request(self.app.port, method, path, body)

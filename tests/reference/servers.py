@@ -1,5 +1,6 @@
-"""Real Postgres, Redis, Toxiproxy and service processes on 127.0.0.1, for one test or benchmark."""
+"""Real servers and service processes on 127.0.0.1, for one test or benchmark."""
 
+import asyncio
 import http.client
 import json
 import os
@@ -14,6 +15,7 @@ from typing import NamedTuple
 
 import psutil
 import psycopg2
+import pymemcache
 import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
@@ -21,7 +23,7 @@ from redis.retry import Retry
 from cachelab.lab.runtimes.programs import search_path
 
 PASSWORD = "not-for-the-log"
-POSTGRES_USER = "nobody" if os.geteuid() == 0 else None
+UNPRIVILEGED = "nobody" if os.geteuid() == 0 else None
 _given_ports = set()
 
 
@@ -45,6 +47,16 @@ def until(condition, timeout_s=30):
             result = error
         assert time.monotonic() < deadline, f"still {result!r} after {timeout_s} s"
         time.sleep(0.01)
+
+
+async def soon(condition):
+    """`until`, inside an event loop. `run` sets the limit."""
+    while not condition():
+        await asyncio.sleep(0.002)
+
+
+def run(scenario):
+    asyncio.run(asyncio.wait_for(scenario(), 30))
 
 
 class Response(NamedTuple):
@@ -107,7 +119,7 @@ class Postgres(Server):
         else:
             options = ["-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale"]
         program = shutil.which("pg_basebackup" if copy_of else "initdb", path=search_path())
-        self.launch(program, "-N", "-D", self.folder, *options, user=POSTGRES_USER)
+        self.launch(program, "-N", "-D", self.folder, *options, user=UNPRIVILEGED)
         assert self.process.wait() == 0, self.log.read_text()
         self.start()
 
@@ -124,7 +136,7 @@ class Postgres(Server):
             "shared_preload_libraries": "pg_stat_statements",
         }
         options = [f"--{name}={value}" for name, value in settings.items()]
-        self.launch("postgres", "-D", self.folder, *options, user=POSTGRES_USER)
+        self.launch("postgres", "-D", self.folder, *options, user=UNPRIVILEGED)
         until(lambda: self.sql("select 1"))
 
     def kill(self):
@@ -187,6 +199,32 @@ class ClusterNode(Redis):
         return b"cluster_state:ok" in self.call("CLUSTER", "INFO")
 
 
+def marked(node, database):
+    """Wait until the node's watermark vouches for all that has been written."""
+    [(end,)] = database.sql("select pg_current_wal_flush_lsn() - '0/0'")
+    marks = lambda: [node.call("GET", key) for key in node.call("KEYS", "watermark:*")]  # noqa: E731
+    until(lambda: any(int(mark.split()[-1]) >= end for mark in marks()))
+
+
+def cluster_of(servers, size):
+    """One node has every slot."""
+    nodes = [ClusterNode(servers) for _ in range(size)]
+    nodes[0].call("CLUSTER", "ADDSLOTSRANGE", 0, 16383)
+    for other in nodes[1:]:
+        nodes[0].meet(other)
+    until(lambda: all(node.serving() for node in nodes))
+    return nodes
+
+
+class Memcached(Server):
+    def __init__(self, servers):
+        super().__init__(servers)
+        self.client = pymemcache.Client(("127.0.0.1", self.port), default_noreply=False)
+        servers.callback(self.client.close)
+        self.launch("memcached", "-l", "127.0.0.1", "-p", self.port, "-t", 1, user=UNPRIVILEGED)
+        until(self.client.version)
+
+
 class Toxiproxy(Server):
     def __init__(self, servers):
         super().__init__(servers)
@@ -225,6 +263,28 @@ class Service(Server):
     def ready(self):
         assert self.process.poll() is None, self.log.read_text()
         return request(self.port, "GET", "/health").status == 200
+
+
+class Twemproxy(Service):
+    def __init__(self, servers, environment):
+        super().__init__(servers, "proxy", environment)
+        until(self.ready)
+
+    def ready(self):
+        assert self.process.poll() is None, self.log.read_text()
+        with socket.create_connection(("127.0.0.1", self.port)):
+            return True
+
+
+def variables_for(servers, write_url, read_url, nodes, gutter=(), **settings):
+    """The environment for these servers. Starts twemproxy, if the settings call for it."""
+    addresses = [[node.address for node in tier] for tier in (nodes, gutter)]
+    variables = environment(write_url, read_url, *addresses, **settings)
+    layouts = {ClusterNode: "cluster", Redis: "sharded", Memcached: "memcached"}
+    variables["CACHE_LAYOUT"] = layouts[type(nodes[0])]
+    if settings.get("cache", {}).get("routing") == "proxy":
+        variables["PROXY"] = Twemproxy(servers, variables).address
+    return variables
 
 
 def environment(write_url, read_url, nodes, gutter=(), **settings):

@@ -8,7 +8,7 @@ import psycopg2
 import pytest
 
 from cachelab.reference.api import MAX_VALUE_BYTES
-from cachelab.reference.app import WRITE_CONNECTIONS
+from cachelab.reference.assembly.app import WRITE_CONNECTIONS
 from cachelab.reference.cache.slots import key_slot
 from cachelab.reference.migrate import migrate
 from tests.reference.conftest import Region

@@ -3,7 +3,7 @@ from itertools import count
 import pytest
 
 from cachelab.reference.cache.slots import key_slot
-from tests.reference.servers import ClusterNode, Redis, until
+from tests.reference.servers import Redis, cluster_of, marked, until
 
 pytestmark = pytest.mark.servers
 
@@ -18,23 +18,6 @@ def key_in(slots):
 
 def flushes(region):
     return region.invalidator.log.read_text().count("flushed")
-
-
-def marked(node, database):
-    """Wait until the node's watermark vouches for all that has been written."""
-    [(end,)] = database.sql("select pg_current_wal_flush_lsn() - '0/0'")
-    marks = lambda: [node.call("GET", key) for key in node.call("KEYS", "watermark:*")]  # noqa: E731
-    until(lambda: any(int(mark.split()[-1]) >= end for mark in marks()))
-
-
-def cluster_of(servers, size):
-    """One node has every slot."""
-    nodes = [ClusterNode(servers) for _ in range(size)]
-    nodes[0].call("CLUSTER", "ADDSLOTSRANGE", 0, 16383)
-    for other in nodes[1:]:
-        nodes[0].meet(other)
-    until(lambda: all(node.serving() for node in nodes))
-    return nodes
 
 
 def begin_migration(source, target, slot):

@@ -2,49 +2,31 @@
 
 import asyncio
 import time
-from datetime import timedelta
 
 import pytest
 
-from cachelab.reference.cache.node import CacheError, Node
-from cachelab.reference.cache.router import Modulo
-from cachelab.reference.cache.store import RedisStore
+from cachelab.reference.cache.keeping import Keeping
+from cachelab.reference.cache.node import CacheError
 from cachelab.reference.database.pool import UnavailableError
 from cachelab.reference.reads.leases import LeasedFill
-from tests.reference.servers import PASSWORD
+from tests.reference.parts import LONG_S, HeldLoad, connect, read_one, store_on
+from tests.reference.servers import run, soon
 
 pytestmark = pytest.mark.servers
-LONG = timedelta(minutes=10)
-
-
-@pytest.fixture
-def redis(shared):
-    shared.gutter.call("FLUSHALL")
-    return shared.gutter
 
 
 class App:
-    def __init__(self, redis, timeout_s=30):
-        self.node = Node(redis.address, PASSWORD, timeout_s)
-        self.queries = asyncio.Queue()
-        self._fill = LeasedFill(RedisStore(Modulo([self.node])), self._load, LONG, LONG)
-
-    async def _load(self, codes):
-        self.queries.put_nowait(result := asyncio.Future())
-        return dict.fromkeys(codes, await result)
+    def __init__(self, redis):
+        self._node, load = connect(redis), HeldLoad()
+        self.queries = load.queries
+        self._fill = LeasedFill(store_on(self._node), load, Keeping(LONG_S), LONG_S, 0.05)
 
     def read(self):
-        async def read():
-            await self.node.tried.wait()
-            values = {}
-            await self._fill.fill([b"k"], values)
-            return values[b"k"]
+        async def fill(codes, values):
+            await self._node.tried.wait()
+            await self._fill.fill(dict.fromkeys(codes), values)
 
-        return asyncio.create_task(read())
-
-
-def run(scenario):
-    asyncio.run(asyncio.wait_for(scenario(), 30))
+        return read_one(fill)
 
 
 def test_a_herd_shares_one_query(redis):
@@ -99,7 +81,7 @@ def test_a_failed_query_gives_its_lease_back(redis):
 
 def test_our_own_pause_is_not_the_nodes_timeout(redis):
     async def scenario():
-        node = App(redis, timeout_s=0.5).node
+        node = connect(redis, timeout_s=0.5)
         await node.tried.wait()
         redis.process.suspend()
         try:
@@ -110,5 +92,19 @@ def test_our_own_pause_is_not_the_nodes_timeout(redis):
         finally:
             redis.process.resume()
         assert not isinstance(await reply, CacheError)
+
+    run(scenario)
+
+
+def test_a_returning_node_is_not_used_until_the_invalidator_has_had_time(redis):
+    async def scenario():
+        node = connect(redis, rejoin_wait_s=0.4)
+        await node.tried.wait()
+        lost_s = time.monotonic()
+        redis.call("CLIENT", "KILL", "TYPE", "normal")
+        await soon(lambda: not node.connected)
+        assert isinstance(await node.send(("PING",)), CacheError)
+        await soon(lambda: node.connected)
+        assert time.monotonic() - lost_s >= 0.4
 
     run(scenario)

@@ -1,5 +1,7 @@
 import pytest
 
+from cachelab.reference.cache.keeping import Keeping
+from cachelab.reference.cache.ring import modulo, ring
 from cachelab.reference.cache.slots import ALL_SLOTS, key_slot, parse_claim
 from cachelab.reference.changes.commit import Commit
 from cachelab.reference.changes.journal import BATCH_COMMITS, Journal
@@ -76,3 +78,25 @@ def test_a_bad_variable_is_named(monkeypatch, capsys, name, value, named):
     message = capsys.readouterr().err
     assert message.startswith(named)
     assert PASSWORD not in message
+
+
+def test_jitter_spreads_lives_below_the_ttl():
+    lives_s = [Keeping(100, jitter=0.2).put(b"k", b"v").ttl_s for _ in range(1000)]
+    assert 80 <= min(lives_s) < 82
+    assert 98 < max(lives_s) <= 100
+
+
+def moves(place, count, removed):
+    """The old owner of each of 10,000 keys that moves, and the share of the keys that they are."""
+    before, after = place(range(count)), place([it for it in range(count) if it != removed])
+    slots = [key_slot(b"link:%d" % number) for number in range(10_000)]
+    owners = [before[slot] for slot in slots if before[slot] != after[slot]]
+    return set(owners), len(owners) / len(slots)
+
+
+@pytest.mark.parametrize(("count", "removed"), [(6, 0), (12, 5), (16, 15)])
+def test_losing_a_node_moves_only_its_share_of_a_ring_but_most_keys_by_modulo(count, removed):
+    owners, share = moves(ring(160), count, removed)
+    assert owners == {removed}
+    assert share == pytest.approx(1 / count, rel=0.25)
+    assert moves(modulo, count, removed)[1] == pytest.approx(1 - 1 / count, abs=0.02)

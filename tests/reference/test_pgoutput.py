@@ -41,7 +41,8 @@ def decode(*messages):
     return list(filter(None, map(Decoder(b"code").feed, messages)))
 
 
-rows = st.tuples(st.binary() | st.sampled_from([None, UNCHANGED]), st.binary())
+urls = st.binary() | st.sampled_from([None, UNCHANGED])
+rows = st.tuples(urls, st.binary())
 shapes = st.sampled_from([(b"I", "N"), (b"U", "N"), (b"U", "KN"), (b"U", "ON"), (b"D", "K")])
 
 
@@ -58,6 +59,22 @@ def test_names_every_old_and_new_key_once(xid, end, changes):
     [found] = decode(begin(xid), relation(b"url", b"code"), *messages, commit(end))
     assert (found.position, found.xid, found.flush) == (end, xid, False)
     assert sorted(found.codes) == sorted(codes)
+
+
+@settings(deadline=None, max_examples=50)
+@given(st.lists(st.tuples(shapes, *[st.tuples(st.sampled_from([b"a", b"b"]), urls)] * 2)))
+def test_a_key_has_its_last_value_unless_that_is_gone_or_not_in_the_log(changes):
+    messages, table = [], {}
+    for (kind, tags), old, new in changes:
+        tagged = {tag: new if tag == "N" else old for tag in tags}
+        messages.append(change(kind, **tagged))
+        if tags != "N":
+            table.pop(old[0], None)
+        if "N" in tags:
+            table[new[0]] = new[1]
+    feed = Decoder(b"code", b"url").feed
+    *_, found = map(feed, [begin(1), relation(b"code", b"url"), *messages, commit(2)])
+    assert found.values == {code: url for code, url in table.items() if isinstance(url, bytes)}
 
 
 @settings(deadline=None)
