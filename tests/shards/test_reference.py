@@ -7,8 +7,7 @@ import pytest
 from rich.console import Console
 
 from cachelab.history.folder import RunFolder
-from cachelab.history.key_shards import KEY_SHARDS
-from cachelab.history.schema import HISTORY
+from cachelab.history.schema import HISTORY, KEY_SHARDS
 from cachelab.lab.nodes import postgres
 from cachelab.runner.experiment import Options
 from cachelab.runner.standing import run_load

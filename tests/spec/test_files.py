@@ -45,7 +45,7 @@ def test_every_fault_has_an_injector():
         ("topology: two-regions", "Did you mean 'two-region'?"),
         ("set: {wan.latncy: 1ms}", "Did you mean 'latency'?"),
         ("set: {cache.on_failure: guter}", "Did you mean 'gutter'?"),
-        ("set: {cache: {layout: single}}", "the reference service needs layout: cluster"),
+        ("set: {cache: {layout: sentinel}}", "does not ask sentinels"),
         ("set: {cache.shared: true}", "cannot be `shared`"),
         ("invariants: [{metric: eror_rate, max: 1}]", "Did you mean 'error_rate'?"),
         ("invariants: [{metric: reads, min: 1, region: frankfort}]", "Did you mean 'frankfurt'?"),

@@ -145,6 +145,7 @@ def _invalidator_moved_on(trail: Trail) -> bool:
     """Whether, before the read, the node took a delete that only a later write accounts for."""
     deletes = trail.region_events.filter(
         _IS_DELETE,
+        trail.shares_the_shard,
         pl.col("node") == trail.node,
         TIME_NS.is_between(trail.due_ns, trail.read["start_ns"]),
     )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from cachelab.checks.result import InvariantResult, Reading
 from cachelab.spec.invariant import Invariant, Metric
+from cachelab.spec.limits import with_limits
 
 DEFAULT_INVARIANTS = (
     Invariant(metric="phantom_reads", max=0),
@@ -44,8 +45,7 @@ def invariants_in_force(
     given: Sequence[Invariant], extra: Sequence[Invariant], readings: Sequence[Reading]
 ) -> list[Invariant]:
     """The scenario's, with `extra` replacing their like, and the defaults wherever those allow."""
-    replaced = {(limit.metric, limit.region, limit.phase) for limit in extra}
-    own = [*extra, *(it for it in given if (it.metric, it.region, it.phase) not in replaced)]
+    own = with_limits(given, extra)
     defaults = (it for default in DEFAULT_INVARIANTS for it in _beside(default, own, readings))
     return [*own, *defaults]
 

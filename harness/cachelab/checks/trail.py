@@ -9,7 +9,13 @@ import polars as pl
 from cachelab.checks.evidence import Evidence
 from cachelab.checks.operations import IS_OK, IS_READ
 from cachelab.checks.timeline import NEVER_NS, SECOND_NS
-from cachelab.history.schema import CACHE_EVENTS, CACHE_SAMPLES, COMMITS, DATABASE_SAMPLES
+from cachelab.history.schema import (
+    CACHE_EVENTS,
+    CACHE_SAMPLES,
+    COMMITS,
+    DATABASE_SAMPLES,
+    KEY_SHARDS,
+)
 
 Row = dict[str, Any]
 TIME_NS = pl.col("time_ns")
@@ -53,6 +59,18 @@ class Trail:
         return pl.col("region").eq_missing(self.read["region"])
 
     @cached_property
+    def _shard(self) -> int | None:
+        home = first_row(self.evidence.table(KEY_SHARDS), pl.col("key") == self.read["key"])
+        return int(home["shard"]) if home else None
+
+    @cached_property
+    def shares_the_shard(self) -> pl.Expr:
+        """Whether a row's key is on this key's Postgres shard, and so in the same log."""
+        homes = self.evidence.table(KEY_SHARDS)
+        elsewhere = homes.filter(pl.col("shard").ne_missing(self._shard))["key"]
+        return ~pl.col("key").is_in(elsewhere.implode())
+
+    @cached_property
     def replica(self) -> tuple[Row | None, Row | None]:
         """The last sample in which the region's database lacked the write, and the next."""
         missed = self.missed
@@ -62,8 +80,11 @@ class Trail:
         commit = first_row(commits.sort("lsn"), missed["start_ns"] <= TIME_NS)
         if commit is None:
             return None, None
+        nodes = self.evidence.manifest.nodes if self.evidence.manifest else []
+        of_other_shards = [node.name for node in nodes if node.db_shard not in (None, self._shard)]
         samples = self.evidence.table(DATABASE_SAMPLES).filter(
             "serves_reads",
+            ~pl.col("node").is_in(of_other_shards),
             pl.col("region").eq_missing(self.read["region"]),
             pl.col("lsn").is_not_null(),
         )

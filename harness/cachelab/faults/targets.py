@@ -30,6 +30,7 @@ def matching(pattern: str, names: Iterable[str], noun: str) -> list[str]:
 def candidates(plan: Plan, fault: NodeFault, default_role: str | None = None) -> list[Node]:
     """The nodes that a fault could come to mean, whatever their roles are by then."""
     nodes = [node for node in plan.nodes.values() if node.role != TOXIPROXY]
+    roles = dict.fromkeys([*_CHANGING_ROLES, *(node.role for node in nodes)])
     role = fault.role or default_role
     if fault.node:
         names = matching(fault.node, (node.name for node in nodes), "node")
@@ -37,7 +38,6 @@ def candidates(plan: Plan, fault: NodeFault, default_role: str | None = None) ->
     elif role is None:
         raise InputError(f"{fault.do} needs a `node` or a `role`")
     if role and (fault.role or not fault.node):
-        roles = dict.fromkeys([*_CHANGING_ROLES, *(node.role for node in nodes)])
         if role not in roles:
             raise InputError(f"there is no role {role!r}. {suggestion(role, roles)}")
         nodes = [node for node in nodes if node.role == _CHANGING_ROLES.get(role, role)]

@@ -63,6 +63,11 @@ COMMITS = Table(
     {"time_ns": "integer", "key": "text", "value": "text", "lsn": "integer"},
 )
 
+KEY_SHARDS = Table(
+    "key_shards",  # each written key's Postgres shard: log positions compare only within one
+    {"key": "text", "shard": "integer"},
+)
+
 CACHE_SAMPLES = Table(
     "cache_samples",
     {
@@ -108,6 +113,7 @@ TABLES = (
     UNFINISHED_READS,
     STATEMENTS,
     COMMITS,
+    KEY_SHARDS,
     CACHE_SAMPLES,
     SLAB_SAMPLES,
     CACHE_EVENTS,

@@ -10,7 +10,7 @@ from cachelab.checks.result import Verdict
 from cachelab.gate.figure import Figure
 from cachelab.report.proof import Attempt, Proof, ScenarioProof
 from cachelab.report.terminal import describe_invariant, format_number, plain
-from cachelab.spec.invariant import Invariant, Metric
+from cachelab.spec.invariant import Metric
 
 _LABELS: dict[Verdict, tuple[str, str]] = {
     "pass": ("proven", "green"),
@@ -64,18 +64,13 @@ def _table(scenarios: list[ScenarioProof]) -> Table:
             cells = [
                 Figure.of(effect.invariant).label,
                 format_number(effect.defended),
-                _limit(effect.invariant),
+                effect.invariant.describe_limit(">=", "<="),
                 format_number(effect.control),
                 "-" if effect.factor is None else f"{format_number(effect.factor)}x",
             ]
         cells = [scenario.name, *cells, f"{scenario.seconds:.0f}"]
         table.add_row(_label(scenario), *map(plain, cells))
     return table
-
-
-def _limit(invariant: Invariant) -> str:
-    ends = ((">=", invariant.min), ("<=", invariant.max))
-    return " ".join(f"{sign}{limit:,.10g}" for sign, limit in ends if limit is not None)
 
 
 def _findings(attempt: Attempt, breaks: Metric | None) -> Iterator[str]:

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 import polars as pl
 
 from cachelab.history.folder import RunFolder
-from cachelab.history.key_shards import KEY_SHARDS
 from cachelab.history.recorder import Recorder
-from cachelab.history.schema import COMMITS, HISTORY, UNFINISHED_READS
+from cachelab.history.schema import COMMITS, HISTORY, KEY_SHARDS, UNFINISHED_READS
 from cachelab.lab.lab import Lab
 from cachelab.lab.waiting import in_parallel
 from cachelab.runner.logbook import Logbook

@@ -22,7 +22,9 @@ def _split_words(command: object) -> object:
 
 def _as_text(value: object) -> object:
     """`PORT: 8000` and `DEBUG: true` mean the text that was typed."""
-    return str(value).lower() if isinstance(value, bool | int | float) else value
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value) if isinstance(value, int | float) else value
 
 
 Text = Annotated[str, BeforeValidator(_as_text, json_schema_input_type=str | bool | float)]

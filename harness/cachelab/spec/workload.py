@@ -103,7 +103,7 @@ class Workload(Model):
     """What is asked for."""
     multi_get_keys: int = Field(10, ge=1, le=500)
     """Keys drawn for a multi-get. One drawn twice is asked for once."""
-    scanned_keys: int = Field(0, ge=0)
+    scanned_keys: int = Field(0, ge=0, exclude_if=lambda count: not count)
     """So many of the `keys` are left to multi-gets, which then read those alone, and evenly."""
     burst: int = Field(1, ge=1, le=1000)
     """Requests that one session sends at the same instant. `rate` counts each of them."""

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from cachelab.history.folder import polars_schema
-from cachelab.history.key_shards import KEY_SHARDS
 from cachelab.history.manifest import Failover
+from cachelab.history.schema import KEY_SHARDS
 from cachelab.lab.nodes import postgres
 from cachelab.lab.state import LabState
 from cachelab.spec.topology import Topology
