@@ -58,7 +58,7 @@ def test_known_breaches_do_not_fail_and_an_extra_limit_replaces_its_like(tmp_pat
     ]
     run = save_run(tmp_path, STALE_DURING, invariants=given)
     report = judge(run, [parse_limit("staleness_max_ms=300")])
-    assert [r.status for r in report.invariants] == ["holds", "known", "fixed", "holds", "holds"]
+    assert [r.status for r in report.invariants] == ["known", "fixed", "holds", "holds", "holds"]
     assert report.verdict == "pass"
     assert (
         judge(

@@ -129,7 +129,7 @@ def test_an_error_is_reported_and_the_rest_still_run(scenario, tmp_path, error, 
     assert [it.verdict for it in ended] == ["inconclusive", "pass"]
     assert proving.proof().exit_code == code
     text = " ".join(shown(proving.proof()).split())
-    assert f"a no control 0 proven b {PEAK} 50 <=300 1,300 26x" in text
+    assert f"a no control 0 proven b {PEAK} 50 <= 300 1,300 26x" in text
     assert "[red]x" in text
     assert f"run folder: {tmp_path / 'a' / 'defended'}" in text
 
