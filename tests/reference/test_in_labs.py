@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.labs import Shortener, eventually, fault, running_lab
+from tests.labs import Shortener, eventually, fault, inject, running_lab
 
 pytestmark = pytest.mark.servers
 
@@ -19,11 +19,10 @@ def test_a_cache_service_behind_twemproxy_on_docker():
         app = Shortener(lab, "virginia")
         for value in ("one", "two"):
             change(app, app, value)
-        for worker, tier in (("proxy", "gutter"), ("loader", "database")):
-            with fault(lab, "kill", node=f"virginia-{worker}"):
-                app.put("k", worker)
-                eventually(lambda it=(worker, tier): (app.get("k"), app.tier("k")) == it)
-            app.cache("k", worker)
+        inject(lab, "kill", node="virginia-proxy")
+        eventually(lambda: (app.get("k"), app.tier("k")) == ("two", "gutter"))
+        inject(lab, "kill", node="virginia-loader")
+        assert (app.get("k"), app.tier("k")) == ("two", "database")
 
 
 def test_two_regions_share_a_replicated_cache_through_its_failover():

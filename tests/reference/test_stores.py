@@ -26,6 +26,12 @@ ODD_CODES = [
 ]
 
 
+def environment_for(servers, nodes, routing):
+    cache = {"routing": routing, "timeout": "30s"}
+    variables = variables_for(servers, "w", "r", nodes, cache=cache)
+    return Environment(port=1, **{name.lower(): it for name, it in variables.items()})
+
+
 @pytest.fixture(
     scope="module",
     params=[(engine, routing) for engine in (Redis, Memcached) for routing in ("ring", "proxy")],
@@ -36,9 +42,7 @@ def check(request):
     engine, routing = request.param
     with Servers() as servers:
         nodes = [engine(servers), engine(servers)]
-        cache = {"routing": routing, "timeout": "30s"}
-        variables = variables_for(servers, "w", "r", nodes, cache=cache)
-        env = Environment(port=1, **{name.lower(): it for name, it in variables.items()})
+        env = environment_for(servers, nodes, routing)
 
         def check(scenario):
             async def on_store():
@@ -107,3 +111,16 @@ def test_a_ttl_of_over_thirty_days_is_not_a_date(check):
         assert await store.get([b"lasting"]) == [b"v"]
 
     check(scenario)
+
+
+def test_twemproxy_is_reached_though_the_server_behind_it_is_dead(servers):
+    node = Memcached(servers)
+    env = environment_for(servers, [node], "proxy")
+    node.kill()
+
+    async def scenario():
+        [proxy] = Assembly(env, 30).routers[0].nodes
+        await proxy.tried.wait()
+        assert proxy.connected
+
+    run(scenario)

@@ -91,7 +91,8 @@ class MemcachedStore:
 
 
 class Memcached:
-    dialect = Dialect(itemgetter(0), Replies, [(b"version\r\n",)])
+    # twemproxy passes `version` to one of its servers, whose death must not shut out the others.
+    dialect = Dialect(itemgetter(0), Replies, [(b"version\r\n",)], greeting_may_fail=True)
 
     def store(self, run: Run, run_reads: Run | None = None) -> Store:
         return MemcachedStore(run)

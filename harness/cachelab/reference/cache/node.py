@@ -40,6 +40,8 @@ class Dialect(NamedTuple):
     new_parser: Callable[[], Parser]
     greeting: Sequence[Command]
     """Sent first on each connection. Never empty: a link accepts even for a dead server."""
+    greeting_may_fail: bool = False
+    """Whether an error in reply to it is sign of life enough."""
 
 
 class _Connection(asyncio.Protocol):
@@ -170,7 +172,8 @@ class Node:
             )
         try:
             for command in self._dialect.greeting:
-                checked(await connection.send(command))
+                reply = await connection.send(command)
+                checked(connection.failure if self._dialect.greeting_may_fail else reply)
             if health.failing:
                 await asyncio.sleep(self._rejoin_wait_s)
             self._use(connection)
