@@ -79,7 +79,8 @@ def offer(port: int, rate: float, seconds: float) -> tuple[Pace, list[float]]:
         with Traffic(job) as traffic:
             start_ns = traffic.start()
             children = psutil.Process().children()
-            [generator] = [c for c in children if "cachelab.traffic.generator" in c.cmdline()]
+            [forker] = [c for c in children if "cachelab.traffic.generator" in c.cmdline()]
+            [generator] = forker.children()
             memory_mb = []
             while (end_ns := traffic.wait(seconds / 10)) is None:
                 memory_mb.append(generator.memory_info().rss / 1e6)

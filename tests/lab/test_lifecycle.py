@@ -95,7 +95,8 @@ def test_after_kill_9_in_mid_fault_status_is_true_and_down_cleans_up(tmp_path):
         try:
             state = eventually(both_have_bitten)
             children = psutil.Process(process.pid).children()
-            [generator] = [it for it in children if "cachelab.traffic.generator" in it.cmdline()]
+            [forker] = [it for it in children if "cachelab.traffic.generator" in it.cmdline()]
+            [generator] = forker.children()
         finally:
             process.kill()
     status = json.loads(cachelab("status", "--lab", "killed", "--json").stdout)
@@ -108,6 +109,7 @@ def test_after_kill_9_in_mid_fault_status_is_true_and_down_cleans_up(tmp_path):
     cachelab("down", "--lab", "killed")
     assert leftovers(state) == []
     eventually(lambda: not process_tree.liveness(generator), "the load generator to stop")
+    eventually(lambda: not process_tree.liveness(forker), "its forker to stop")
 
 
 def test_a_reused_process_id_is_never_signalled():

@@ -43,11 +43,11 @@ def wait_until(condition, limit_s=30):
 
 
 def generators(parent=None):
-    """The generator's live processes under a process, by default this one."""
-    found = []
-    for child in psutil.Process(parent).children(recursive=True):
+    """The generator's live processes under a process, by default this one, without the forker."""
+    found, root = [], psutil.Process(parent)
+    for child in root.children(recursive=True):
         try:
-            if "cachelab.traffic.generator" in child.cmdline():
+            if "cachelab.traffic.generator" in child.cmdline() and child.ppid() != root.pid:
                 found.append(child)
         except psutil.NoSuchProcess:
             continue

@@ -1,10 +1,14 @@
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
+import psutil
 import pytest
 
 from cachelab.errors import LabError
+from cachelab.traffic.driver import Traffic
+from cachelab.traffic.forker import FORKER
 from tests.traffic.bench import generators, have_ended, phantoms, wait_until
 
 pytestmark = pytest.mark.servers
@@ -53,6 +57,36 @@ def test_the_generator_ends_when_its_parent_is_killed(bench):
         parent.kill()
     assert len(processes) == 3
     wait_until(lambda: have_ended(processes))
+
+
+def test_each_run_has_a_new_generator_in_todays_surroundings(bench, tmp_path, monkeypatch):
+    def generator_and_forker():
+        with Traffic(bench.job()) as traffic:
+            traffic.read_once()
+            [generator] = generators()
+            assert generator.cwd() == str(Path.cwd())
+            return generator.pid, generator.ppid()
+
+    first, forker = generator_and_forker()
+    monkeypatch.chdir(tmp_path)
+    second, same_forker = generator_and_forker()
+    assert first != second
+    assert forker == same_forker
+    doomed = psutil.Process(forker)
+    doomed.kill()
+    wait_until(lambda: have_ended([doomed]))
+    assert generator_and_forker()[1] != forker
+
+
+def test_a_generator_that_cannot_be_imported_says_why(bench, tmp_path, monkeypatch):
+    (tmp_path / "locust.py").write_text("raise ImportError('a broken install')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    FORKER.stop()
+    with (
+        pytest.raises(LabError, match=r"(?s)did not start.*a broken install"),
+        Traffic(bench.job()),
+    ):
+        pass
 
 
 def test_the_generator_does_not_import_polars():

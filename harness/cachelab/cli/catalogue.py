@@ -59,7 +59,11 @@ def print_faults(console: "Console") -> None:
 
 def _description(path: "Path") -> str:
     from cachelab.errors import InputError
-    from cachelab.spec.document import Document
+    from cachelab.spec.shipped import shipped_description
+
+    if description := shipped_description(path):
+        return description
+    from cachelab.spec.document import Document  # slow to import
 
     try:
         return str(Document.read(path).data.get("description", ""))

@@ -52,6 +52,9 @@ JsonOption = Annotated[bool, Option("--json", help="Print the report alone, as J
 
 def shared_options(parameters: Mapping[str, Any]) -> "Options":
     """Gather the shared options from a command's parameters, which carry the same names."""
+    from cachelab.traffic.forker import FORKER
+
+    FORKER.start()  # every such command drives load, and Locust can be imported on another core
     from cachelab.runner.experiment import Options
 
     given = {field.name: parameters.get(field.name) for field in fields(Options)}

@@ -25,6 +25,7 @@ from cachelab.cli.options import (
 )
 
 if TYPE_CHECKING:
+    from cachelab.checks.evidence import Evidence
     from cachelab.checks.result import Report
     from cachelab.runner.experiment import Options
     from cachelab.spec.faults import Fault
@@ -62,8 +63,9 @@ def run(
         for experiment in experiments:
             inside = experiment.name if len(experiments) > 1 else ""
             folder = out / inside if out else default_out(experiment.name)
-            reports.append(session.run(experiment, folder))
-            _show(reports[-1], folder, json)
+            report, evidence = session.run_for_evidence(experiment, folder)
+            reports.append(report)
+            _show(report, folder, json, evidence)
     if json:
         documents = [report.model_dump_json(indent=1) for report in reports]
         echo(documents[0] if len(documents) == 1 else f"[{','.join(documents)}]")
@@ -106,16 +108,16 @@ def load_standing_lab(
     lab = open_lab(options.lab)
     folder = out or default_out(fault.do if fault else "load")
     try:
-        report = run_load(lab, fault, options, invocation, folder, Console(stderr=True))
+        report, evidence = run_load(lab, fault, options, invocation, folder, Console(stderr=True))
     finally:
         lab.progress("")
-    _show(report, folder, json)
+    _show(report, folder, json, evidence)
     if json:
         echo(report.model_dump_json(indent=1))
     raise Exit(EXIT_CODES[report.verdict])
 
 
-def _show(report: "Report", folder: Path, quietly: bool) -> None:
+def _show(report: "Report", folder: Path, quietly: bool, evidence: "Evidence") -> None:
     import shlex
 
     from rich.console import Console
@@ -126,7 +128,7 @@ def _show(report: "Report", folder: Path, quietly: bool) -> None:
 
     if not quietly:
         print_verdict(report, Console())
-    write_reports(RunFolder(folder), report)
+    write_reports(RunFolder(folder), report, loaded=evidence)
     echo(f"Report: {folder / HTML_NAME}", err=quietly)
     if report.verdict == "fail":
         echo(f"Why: cachelab explain {shlex.quote(str(folder))}", err=quietly)

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from cachelab.errors import InputError, LabError
@@ -41,7 +42,7 @@ def up(name: str | None, topology: Topology, runtime: str, progress: Callable[[s
         )
         if store.exists():
             raise InputError(f"Lab {name!r} is already up: take it down, or use another --lab")
-        state = _blank_state(store.name, topology, runtime)
+        state = blank_state(store.name, topology, runtime)
         service.check_templates(state)
         taken = {port for other in others for port in _ports_of(other)}
         state.ports = dict(zip(state.ports, free_ports(len(state.ports), taken), strict=True))
@@ -80,8 +81,8 @@ def reset(lab: Lab, topology: Topology) -> None:
     reconcile(lab)
     for number in state.plan.db_shards:
         _restore_database_roles(lab, number)
-        database.restore(lab.state, lab.state.shard(number))
-    _empty_caches(lab)
+    restores = [partial(database.restore, lab.state, shard) for shard in lab.state.shards]
+    in_parallel(lambda step: step(), [*restores, partial(_empty_caches, lab)])
     with lab.store.change() as state:
         state.faults, state.failovers, state.runs = {}, [], 0
     _start_services(lab)
@@ -103,7 +104,8 @@ def retune(lab: Lab, topology: Topology) -> None:
         health.wait_until_ready(lab, changed)
 
 
-def _blank_state(name: str, topology: Topology, runtime: str) -> LabState:
+def blank_state(name: str, topology: Topology, runtime: str) -> LabState:
+    """Of a lab that is yet to be given ports and started."""
     plan, lab_id = Plan(topology), secrets.token_hex(4)
     return LabState(
         name=name,

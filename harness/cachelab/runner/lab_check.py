@@ -58,7 +58,7 @@ def _in_files(topology: Topology) -> Mistakes:
 
 
 def _in_templates(topology: Topology) -> Mistakes:
-    state = lifecycle._blank_state("unstarted", topology, topology.service.runtimes[0])
+    state = lifecycle.blank_state("unstarted", topology, topology.service.runtimes[0])
     known = service_node.variables(state, state.plan.having("app")[0], python="")
     templates = dict(_templates(topology.service))
     for location, template in templates.items():

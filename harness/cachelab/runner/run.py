@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 from rich.console import Console
 
+from cachelab.checks.evidence import Evidence
 from cachelab.checks.result import Report
-from cachelab.checks.verdict import judge
+from cachelab.checks.verdict import judge_evidence
 from cachelab.errors import InputError, LabError
 from cachelab.faults.schedule import Schedule
 from cachelab.history.atomic import write_atomically
@@ -47,45 +48,45 @@ class Underway(NamedTuple):
     """The caller adds any reason why the run cannot vouch."""
 
 
-def run_experiment(
-    lab: Lab,
-    experiment: Experiment,
-    out: Path,
-    console: Console,
-    prepare: Callable[[], None] | None = None,
-) -> Report:
-    """Fill the folder `out`, and judge it. `prepare` resets the lab while Locust starts."""
-    with running(lab, experiment, out, console, prepare):
+class Judged(NamedTuple):
+    """A run's verdict, and the tables that it rests on, so that nobody loads them again."""
+
+    report: Report
+    evidence: Evidence
+
+
+def run_experiment(lab: Lab, experiment: Experiment, out: Path, console: Console) -> Report:
+    """Fill the folder `out` on the lab as it stands, and judge it."""
+    return run_for_evidence(lab, experiment, out, console).report
+
+
+def run_for_evidence(lab: Lab, experiment: Experiment, out: Path, console: Console) -> Judged:
+    """The same, for a caller that goes on to read the run's tables."""
+    with running(lab, experiment, out, console):
         pass
     return conclude(lab, out)
 
 
 @contextmanager
-def running(
-    lab: Lab,
-    experiment: Experiment,
-    out: Path,
-    console: Console,
-    prepare: Callable[[], None] | None = None,
-) -> Iterator[Underway]:
+def running(lab: Lab, experiment: Experiment, out: Path, console: Console) -> Iterator[Underway]:
     """The block begins with the load. Leaving it waits for the load's end, and then sweeps."""
     with lab.store.in_use():
-        run = _Run(lab, experiment, out.resolve(), console, 0 if prepare else lab.state.runs)
+        run = _Run(lab, experiment, out.resolve(), console, lab.state.runs)
         with ExitStack() as stack:
             traffic = stack.enter_context(Traffic(run.job))
-            if prepare:
-                prepare()
             stack.callback(_mark_run, lab, None)
             _mark_run(lab, run.folder.path)
             yield stack.enter_context(run.execute(traffic))
 
 
-def conclude(lab: Lab, out: Path) -> Report:
+def conclude(lab: Lab, out: Path) -> Judged:
     """Judge the folder that `running` has filled."""
     lab.progress("Checking")
-    report = judge(RunFolder(out.resolve()))
+    run = RunFolder(out.resolve())
+    evidence = Evidence.of_run(run)
+    report = judge_evidence(evidence, run.read_manifest().name)
     write_atomically(out / "report.json", report.model_dump_json(indent=1))
-    return report
+    return Judged(report, evidence)
 
 
 def _mark_run(lab: Lab, path: Path | None) -> None:

@@ -1,11 +1,13 @@
 """One lab for any number of runs."""
 
+import os
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import datetime
 from itertools import count
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Self
 
 from rich.console import Console
@@ -21,8 +23,9 @@ from cachelab.lab.store import DEFAULT_LAB, Store
 from cachelab.report.progress import Progress
 from cachelab.runner.description import describe
 from cachelab.runner.experiment import Experiment, Options
-from cachelab.runner.run import run_experiment
+from cachelab.runner.run import Judged, run_for_evidence
 from cachelab.spec.topology import Topology
+from cachelab.traffic.forker import FORKER
 
 RUNS_FOLDER = Path("cachelab-runs")
 
@@ -35,9 +38,14 @@ def default_out(name: str, parent: Path = RUNS_FOLDER) -> Path:
 
 
 def require_empty(out: Path) -> None:
-    """An earlier run is never overwritten."""
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise InputError(f"{out} is not an empty folder: remove it, or choose another --out")
+    """An earlier run is never overwritten, and no lab is started for a run that cannot be saved."""
+    try:
+        if out.exists() and (not out.is_dir() or any(out.iterdir())):
+            raise InputError(f"{out} is not an empty folder: remove it, or choose another --out")
+        nearest = next(it for it in (out, *out.absolute().parents) if os.path.lexists(it))
+        TemporaryDirectory(dir=nearest).cleanup()
+    except OSError as error:
+        raise InputError(f"Cannot write {out}: {error.strerror}. Choose another --out") from None
 
 
 class Session:
@@ -86,33 +94,30 @@ class Session:
 
     def run(self, experiment: Experiment, out: Path) -> Report:
         """Each run begins on a lab that is as good as new."""
+        return self.run_for_evidence(experiment, out).report
+
+    def run_for_evidence(self, experiment: Experiment, out: Path) -> Judged:
+        """The same, for a caller that goes on to read the run's tables."""
         require_empty(out)
         topology = experiment.topology
         options = replace(experiment.options, runtime=self._choose_runtime(topology), lab=None)
         experiment = replace(experiment, options=options)
-        console = self._progress.console
         try:
-            if self.lab and self._fits(self.lab, topology):
-                try:
-                    lab = self.lab
-                    return run_experiment(
-                        lab, experiment, out, console, lambda: _reset(lab, topology)
-                    )
-                except _ResetError as error:
-                    self._progress.say(str(error))
-            return run_experiment(self._rebuild(topology), experiment, out, console)
+            lab = self.fresh_lab(topology)
+            return run_for_evidence(lab, experiment, out, self._progress.console)
         finally:
             self._progress("")
 
     def fresh_lab(self, topology: Topology) -> Lab:
         """A lab that is as good as new, for a caller that drives it itself."""
+        FORKER.start()
         self._choose_runtime(topology)
         if self.lab and self._fits(self.lab, topology):
             try:
                 _reset(self.lab, topology)
                 return self.lab
-            except _ResetError as error:
-                self._progress.say(str(error))
+            except LabError as error:
+                self._progress.say(f"Rebuilding the lab, since its reset failed: {error}")
         return self._rebuild(topology)
 
     def _rebuild(self, topology: Topology) -> Lab:
@@ -149,14 +154,7 @@ class Session:
             self._holding.close()
 
 
-class _ResetError(LabError):
-    pass
-
-
 def _reset(lab: Lab, topology: Topology) -> None:
-    try:
-        if lab.state.effects or lab.died_unasked():
-            heal_all(lab)
-        lifecycle.reset(lab, topology)
-    except LabError as error:
-        raise _ResetError(f"Rebuilding the lab, since its reset failed: {error}") from None
+    if lab.state.effects or lab.died_unasked():
+        heal_all(lab)
+    lifecycle.reset(lab, topology)

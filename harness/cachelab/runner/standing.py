@@ -6,12 +6,11 @@ from pathlib import Path
 
 from rich.console import Console
 
-from cachelab.checks.result import Report
 from cachelab.errors import LabError
 from cachelab.lab import lifecycle
 from cachelab.lab.lab import Lab
 from cachelab.runner.experiment import Options, build_experiment
-from cachelab.runner.run import run_experiment
+from cachelab.runner.run import Judged, run_for_evidence
 from cachelab.runner.session import require_empty
 from cachelab.spec.base import format_duration
 from cachelab.spec.document import Document
@@ -32,7 +31,7 @@ def run_load(
     invocation: Sequence[str],
     out: Path,
     console: Console,
-) -> Report:
+) -> Judged:
     """`--set` holds for this run alone."""
     require_empty(out)
     scenario: dict[str, object] = {
@@ -50,7 +49,7 @@ def run_load(
             raise LabError("The lab was never finished: `cachelab down`, then `cachelab up`")
         try:
             lifecycle.retune(lab, experiment.topology)
-            return run_experiment(lab, experiment, out, console)
+            return run_for_evidence(lab, experiment, out, console)
         finally:
             lifecycle.retune(lab, original)
 

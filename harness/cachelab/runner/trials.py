@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rich.console import Console
 
-from cachelab.checks.windows import window_quantiles
+from cachelab.checks.windows import quantiles_of
 from cachelab.gate.result import Trial
 from cachelab.history.folder import RunFolder
 from cachelab.report.gate_terminal import print_trial
@@ -28,8 +28,9 @@ class Trials:
     def run(self, experiment: Experiment, number: int, label: str = "run") -> Trial:
         """Each number has a seed of its own, so that the noise includes the workload's luck."""
         run = RunFolder(self.out / experiment.name / f"{label}-{number}")
-        report = self.session.run(experiment.with_seed(experiment.seed + number - 1), run.path)
-        trial = Trial(run.path, run.read_manifest(), report, window_quantiles(run))
+        seeded = experiment.with_seed(experiment.seed + number - 1)
+        report, evidence = self.session.run_for_evidence(seeded, run.path)
+        trial = Trial(run.path, run.read_manifest(), report, quantiles_of(evidence))
         print_trial(trial, self.console)
         return trial
 

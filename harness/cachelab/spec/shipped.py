@@ -1,14 +1,17 @@
 """Finding topologies, workloads and scenarios by name."""
 
+import re
 from pathlib import Path
 from typing import Literal
 
 from cachelab.errors import InputError
 from cachelab.spec.suggest import nearest, suggestion
+from cachelab.spec.yaml_text import parse_yaml
 
 Folder = Literal["topologies", "loadtests", "chaos"]
 NOUNS: dict[Folder, str] = {"topologies": "topology", "loadtests": "workload", "chaos": "scenario"}
 _SUFFIXES = (".yaml", ".yml")
+_DESCRIPTION = re.compile(rb"^description:(.*(?:\n+ .*)*)", re.MULTILINE)
 _PACKAGE = Path(__file__).resolve().parents[1]
 
 
@@ -22,6 +25,13 @@ def available(folder: Folder) -> dict[str, Path]:
     """Files by name. The user's own folder hides shipped files of the same name."""
     files = [*_yaml_files(shipped_folder(folder)), *_yaml_files(Path(folder))]
     return dict(sorted({file.stem: file for file in files}.items()))
+
+
+def shipped_description(file: Path) -> str | None:
+    """None unless the file is shipped. Those are known to be sound, so the rest is not parsed."""
+    is_shipped = file.resolve().parent in map(shipped_folder, NOUNS)
+    entry = _DESCRIPTION.search(file.read_bytes()) if is_shipped else None
+    return str(parse_yaml(entry[1])[0]) if entry else None
 
 
 def find(folder: Folder, name: str, beside: Path = Path()) -> Path:

@@ -137,7 +137,7 @@ class Lab:
                         f"The `with` block outlasted the load by {over_s:.1f} s, so part of it"
                         " went untested: give a longer `duration`."
                     )
-            run._report = conclude(servers, run.path)
+            run._report = conclude(servers, run.path).report
             self._runs.append(run)
         finally:
             self._underway = None

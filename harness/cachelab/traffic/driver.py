@@ -1,19 +1,22 @@
 """The runner's handle on the load generator, which is a Locust subprocess."""
 
 import itertools
+import json
 import os
 import signal
 import socket
-import subprocess
-import sys
 import threading
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, Self
+
+import psutil
 
 from cachelab.errors import CachelabError, InputError, LabError
 from cachelab.history.manifest import SweepRecord
 from cachelab.traffic.channel import Channel
+from cachelab.traffic.forker import FORKER, environment
 from cachelab.traffic.job import Job, Primary
 
 # The generator bounds each step itself. These limits catch a generator that has hung.
@@ -40,34 +43,33 @@ class Traffic:
         self._load: tuple[int, float] | None = None  # the call that ends with it, and by when
 
     def __enter__(self) -> Self:
-        """Spawn the generator, without waiting for it. It sends nothing until asked."""
+        """Fork the generator. It sends nothing until asked."""
         self._log_path.parent.mkdir(parents=True, exist_ok=True)
         ours, theirs = socket.socketpair()
         with theirs, self._log_path.open("ab") as log:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-u", "-m", "cachelab.traffic.generator"],
-                stdin=theirs.fileno(),
-                stdout=log,
-                stderr=log,
-                env=_environment(),
-                start_new_session=True,
-            )
+            pid = FORKER.fork(theirs, log)
+        if pid is None:
+            ours.close()
+            raise self._broken("did not start")
+        self._pid = pid
         self._channel = Channel(ours)
         self._listener = threading.Thread(target=self._listen, daemon=True)
         self._listener.start()
-        self._channel.send(job=self._job.model_dump_json())
+        self._channel.send(
+            job=self._job.model_dump_json(),
+            surroundings=json.dumps([str(Path.cwd()), environment()]),
+        )
         return self
 
     def __exit__(self, *_: object) -> None:
         try:
             self._channel.hang_up()
-            with suppress(subprocess.TimeoutExpired):
-                self._process.wait(_EXIT_S)
+            with suppress(psutil.Error):
+                psutil.Process(self._pid).wait(_EXIT_S)
         finally:
             # macOS answers EPERM for a group of zombies.
             with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, signal.SIGKILL)
-            self._process.wait()
+                os.killpg(self._pid, signal.SIGKILL)
             self._listener.join()
             self._channel.close()
 
@@ -160,14 +162,3 @@ class Traffic:
         return LabError(
             "\n".join([f"the load generator {how}; its log is {self._log_path}", *lines])
         )
-
-
-def _environment() -> dict[str, str]:
-    """Ours, without what would send a client class through a proxy or reconfigure Locust."""
-    kept = {
-        name: value
-        for name, value in os.environ.items()
-        if not name.lower().endswith("_proxy") and not name.startswith("LOCUST_")
-    }
-    # numpy's thread pool is unused, slow to start and unsafe to fork.
-    return kept | {"no_proxy": "*", "OPENBLAS_NUM_THREADS": "1"}

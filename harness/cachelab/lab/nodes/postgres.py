@@ -1,5 +1,8 @@
 """Postgres: how to start a primary or a standby, and how to ask it things."""
 
+import hashlib
+import hmac
+from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
@@ -54,7 +57,7 @@ rm -f {data}/postmaster.pid
 exec postgres -D {data} -c config_file="$PWD/postgresql.conf" -c hba_file="$PWD/pg_hba.conf"
 """
 _INITIALISE = (
-    f"rm -rf partial; initdb -N -D partial -U {HARNESS_USER} --pwfile=password"
+    f"rm -rf partial; initdb -N -D partial -U {HARNESS_USER} --pwfile=verifier"
     " -A scram-sha-256 -E UTF8 --no-locale --no-instructions > /dev/null"
 )
 _COPY = (
@@ -87,10 +90,24 @@ def launch(state: LabState, node: str) -> Launch:
     files = {
         AFTER_KILL_SCRIPT: _AFTER_KILL,
         "password": state.password,
+        "verifier": _quick_verifier(state),
         "postgresql.conf": "".join(f"{name} = '{value}'\n" for name, value in settings.items()),
         "pg_hba.conf": "host all all all scram-sha-256\nhost replication all all scram-sha-256\n",
     }
     return Launch.of_server(state, node, script, files)._replace(unprivileged=True)
+
+
+def _quick_verifier(state: LabState) -> str:
+    """The harness's SCRAM secret, hashed once and not 4,096 times at each of its connections.
+
+    Repetition protects a password that can be guessed, and this one is 128 random bits.
+    """
+    salt = state.id.encode()
+    salted = hashlib.pbkdf2_hmac("sha256", state.password.encode(), salt, iterations=1)
+    stored_key = hashlib.sha256(hmac.digest(salted, b"Client Key", "sha256")).digest()
+    server_key = hmac.digest(salted, b"Server Key", "sha256")
+    parts = (b64encode(part).decode() for part in (salt, stored_key, server_key))
+    return "SCRAM-SHA-256$1:{}${}:{}".format(*parts)
 
 
 def url(state: LabState, address: Address, user: str, database: str = SERVICE_DATABASE) -> str:

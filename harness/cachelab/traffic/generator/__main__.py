@@ -1,26 +1,14 @@
-"""Started by the driver, with its end of a socket pair as standard input."""
+"""The forker's process. Its standard input is a socket, on which it is asked for generators."""
 
-import locust  # noqa: F401  It patches the standard library, so it comes first.
+import gc
+
+gc.disable()  # imports leave little garbage, and collecting it takes a tenth of their time
+
+import locust  # noqa: E402, F401  It patches the standard library, so it comes first.
 
 # isort: split
-import os
-import resource
-import socket
-from contextlib import suppress
+from cachelab.traffic.generator.forking import serve_forks  # noqa: E402
 
-from locust.log import setup_logging
-
-from cachelab.traffic.channel import Channel
-from cachelab.traffic.generator.conductor import conduct
-from cachelab.traffic.generator.process import Process
-
-# Each request in flight holds a socket. macOS refuses more than its own per-process maximum.
-_, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
-for wanted in (10_240, 200_000, hard_limit):
-    with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard_limit))
-
-setup_logging("INFO")  # type: ignore[no-untyped-call]
-driver = socket.socket(fileno=os.dup(0))
-os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-Process(Channel(driver)).run(conduct)
+gc.freeze()  # so that no collection pauses the load to walk Locust's imports
+gc.enable()
+serve_forks()

@@ -1,6 +1,7 @@
 """The generator's first process: it carries out the driver's commands, a method each."""
 
-import gc
+import json
+import os
 from functools import partial
 from time import monotonic_ns
 
@@ -27,15 +28,22 @@ def conduct(process: Process) -> None:
     """Serve the driver until it hangs up."""
     messages = iter(process.parent)
     if first := next(messages, None):
+        _adopt(*json.loads(first["surroundings"]))
         conductor = _Conductor(process, Job.model_validate_json(first["job"]))
         for message in messages:
             gevent.spawn(conductor.answer, message)
 
 
+def _adopt(directory: str, environment: dict[str, str]) -> None:
+    """The driver's, which may have changed since the forker started. They need not be UTF-8."""
+    os.chdir(directory)
+    os.environ.clear()
+    os.environ.update(environment)
+
+
 class _Conductor:
     def __init__(self, process: Process, job: Job) -> None:
         self._process, self._job = process, job
-        gc.freeze()  # so that no collection pauses the load to walk Locust's imports
         fork_workers(process, job)
         if job.api.locustfile:
             process.fork(partial(serve_background, job))
