@@ -1,0 +1,1 @@
+"""Searching for the faults that break a design, and shrinking what is found."""
