@@ -117,3 +117,14 @@ def test_kinds_and_targets_can_be_restricted():
 def test_a_restriction_that_cannot_be_meant_is_refused(options, message):
     with pytest.raises(InputError, match=message):
         restrict(moves(), Plan(topology()), **options)
+
+
+def test_each_postgres_shard_is_a_target():
+    sharded = {str(it): it for it in find_moves(topology("single-region", "database.shards=2"))}
+    for name in (
+        "kill db-primary",
+        "replica-lag virginia db-replica",
+        "pause virginia invalidator",
+    ):
+        assert {it.get("shard") for it in sharded[name].variants} >= {1, 2}
+    assert not [name for name in sharded if "db-1-shard2.replication" in name]

@@ -16,18 +16,9 @@ CARELESS = (
 
 @pytest.mark.servers
 def test_a_lost_delete_is_found_and_shrunk_to_a_scenario_that_fails_by_itself(tmp_path):
-    quick = ("--duration", "1s", "--settle", "0", "--reruns", "1", "--rate", "200", "--first")
-    among = (
-        "--fault",
-        "reset",
-        "--fault",
-        "sql",
-        "--target",
-        "*.cache-home",
-        "--target",
-        "db lock",
-    )
-    arguments = (SHOP, *CARELESS, *quick, *among, "--runtime", "process", "--out", "found")
+    quick = ("--duration=1s", "--settle=0", "--reruns=1", "--rate=200", "--first")
+    among = ("--fault=reset", "--fault=sql", "--target=*.cache-home", "--target=db lock")
+    arguments = (SHOP, *CARELESS, *quick, *among, "--runtime=process", "--out=found")
     printed = cachelab("explore", *arguments, exits=1, cwd=tmp_path).stdout
 
     (finding,) = json.loads((tmp_path / "found" / "explore.json").read_text())["findings"]

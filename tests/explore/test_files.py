@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from cachelab.checks.verdict import judge
-from cachelab.explore.outcome import RECOVERY
+from cachelab.explore.outcome import Rule
 from cachelab.explore.reading import read_outcome
 from cachelab.explore.subject import Subject
 from cachelab.history.manifest import SweepRecord
@@ -56,10 +56,11 @@ def test_paths_are_respelt_and_secrets_stay_out(tmp_path, monkeypatch):
 
 def test_recovery_is_an_invariant_with_calm_before_and_after(tmp_path):
     scenario = written(tmp_path, schedule(KILL, recover_ms=5000)).scenario
-    ((kill), (limit)) = *scenario.faults, *scenario.invariants
+    (kill,) = scenario.faults
     times = (kill.at, kill.length, scenario.duration)
     assert [it.total_seconds() for it in times] == [1.2, 2.3, 10.5]
-    assert limit == Invariant(metric="recovery_ms", max=2300 + 5000)
+    limits = {it.metric: it.max for it in scenario.invariants}
+    assert limits == {"recovery_ms": 2300 + 5000, "staleness_max_ms": 2300 + 5000}
 
 
 @pytest.mark.parametrize(
@@ -87,5 +88,5 @@ def test_only_errors_that_outlast_the_heal_are_a_failure_to_recover(
         sweep=SweepRecord(keys=1, missed_keys=missed_keys),
     )
     found = read_outcome(schedule(KILL, "flush virginia cache", recover_ms=5_000), run, judge(run))
-    assert (RECOVERY in found.breaches, found.is_ailing) == (is_broken, is_broken)
+    assert (Rule("recovery_ms") in found.breaches, found.is_ailing) == (is_broken, is_broken)
     assert found.bitten == [True, False]

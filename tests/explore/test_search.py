@@ -154,6 +154,13 @@ def test_a_service_that_seems_not_to_recover_is_watched_for_longer(shown_by):
     assert world.search.verdict == "fail"
 
 
+@pytest.mark.parametrize(("again", "verdict"), [(False, "pass"), (True, "inconclusive")])
+def test_a_lab_that_twice_fails_to_become_whole_is_no_pass(again, verdict):
+    world = World(lambda tried, purpose: outcome(tried, is_ailing=again or purpose == "search"))
+    world.search.run(most_schedules=1)
+    assert (world.count("recovery"), world.search.verdict) == (1, verdict)
+
+
 def test_finding_nothing_passes_only_if_most_schedules_were_conclusive():
     for doubts, verdict in (([], "pass"), (["A fault did not bite"], "inconclusive")):
         world = World(lambda tried, _, doubts=doubts: outcome(tried, doubts=doubts), most_runs=3)

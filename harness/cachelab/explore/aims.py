@@ -27,13 +27,19 @@ def names(nodes: list[Node]) -> Names:
 
 def database_primaries(plan: Plan) -> list[Node]:
     """Those of a new lab."""
-    return list({node.shard: node for node in reversed(plan.having("db"))}.values())
+    return list({node.db_shard: node for node in reversed(plan.having("db"))}.values())
+
+
+def in_each_shard(spelling: dict[str, Any], nodes: list[Node]) -> list[dict[str, Any]]:
+    """A spelling for each Postgres shard that these nodes serve."""
+    shards = sorted({node.db_shard or 0 for node in nodes})
+    return [spelling | {"shard": it} for it in shards] if len(shards) > 1 else [spelling]
 
 
 def node_aims(plan: Plan) -> Iterator[Aim]:
     """Each role in each region. Roles, unlike names, mean the same after a failover."""
     primaries = database_primaries(plan)
-    yield Aim("db-primary", [{"role": "db-primary"}], names(primaries))
+    yield Aim("db-primary", in_each_shard({"role": "db-primary"}, primaries), names(primaries))
     groups: dict[tuple[str, str], list[Node]] = defaultdict(list)
     for node in plan.nodes.values():
         if node.region and not node.spare and node not in primaries:
@@ -43,7 +49,7 @@ def node_aims(plan: Plan) -> Iterator[Aim]:
         for role in {"db": ["db-replica"], "cache": cache_roles}.get(planned, [planned]):
             one: dict[str, Any] = {"role": role, "region": region}
             every = [one | {"all": True}] if nodes[0].is_service and len(nodes) > 1 else []
-            yield Aim(f"{region} {role}", [one, *every], names(nodes))
+            yield Aim(f"{region} {role}", [*in_each_shard(one, nodes), *every], names(nodes))
 
 
 def link_aims(plan: Plan) -> Iterator[Aim]:
@@ -60,7 +66,7 @@ def link_aims(plan: Plan) -> Iterator[Aim]:
         spelt = [link.name for link in members] + [pattern] * (len(members) > 1)
         yield _aim_at_links(plan, spelt[-1], [{"link": name} for name in spelt], members)
 
-    regions = list(dict.fromkeys(node.region for node in plan.having("app")))
+    regions = list(plan.regions)
     for region in regions if len(regions) > 2 else regions[1:]:
         reach = {link: {node.region for node in _ends(plan, link)} for link in links}
         crossing = [link for link in links if len(reach[link]) > 1 and region in reach[link]]
@@ -80,5 +86,5 @@ def _ends(plan: Plan, link: Link) -> list[Node]:
     if link.cache_region:
         return ends + plan.having("cache", region=link.cache_region)
     if link.kind == "db-read":
-        return ends + plan.having("db", region=link.region)
-    return ends if link.target else ends + database_primaries(plan)
+        return ends + plan.having("db", region=link.region, db_shard=link.db_shard)
+    return ends + [it for it in database_primaries(plan) if it.db_shard == link.db_shard]

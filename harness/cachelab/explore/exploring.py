@@ -98,6 +98,10 @@ class Explorer:
             overlaps=len(coverage.overlaps),
             left_out=[kind for kind in KINDS if not coverage.sizes[kind]],
             doubts=search.doubts,
+            unrecovered={
+                f"{it.path}.yaml": next(iter(it.doubts), "Requests kept failing.")
+                for it in search.unrecovered
+            },
             findings=findings,
         )
         write_atomically(self._out / "explore.json", exploration.model_dump_json(indent=1))
@@ -131,7 +135,7 @@ class Explorer:
             paths = ", ".join(text.partition("=")[0] for text in options)
             comments.append(f"It also needs --set for what may be secret: {paths}.")
         comments += ["", *breach.story.splitlines(), ""]
-        self._subject.write(schedule, file, f"With {schedule}, {headline(record)}.", comments)
+        self._subject.write(schedule, file, f"{headline(record)}, with {schedule}.", comments)
         return record
 
     def _run_trial(self, schedule: Schedule, purpose: Purpose) -> Outcome:

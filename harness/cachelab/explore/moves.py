@@ -9,7 +9,15 @@ from itertools import product
 from typing import Any
 
 from cachelab.errors import InputError
-from cachelab.explore.aims import Aim, Names, database_primaries, link_aims, names, node_aims
+from cachelab.explore.aims import (
+    Aim,
+    Names,
+    database_primaries,
+    in_each_shard,
+    link_aims,
+    names,
+    node_aims,
+)
 from cachelab.faults import catalogue, invalidator
 from cachelab.lab.plan import Plan
 from cachelab.spec.faults import CATALOGUE
@@ -36,7 +44,8 @@ _OPTIONS: dict[str, dict[str, list[Any]]] = {
 }
 _REDELIVERY_MS = 900
 _RESTART_MS = 1500
-_CLUSTER_RESTART_MS = 3000
+_CLUSTER_RESTART_MS = 3500
+_SLACK_MS = 1000
 _LONGEST_ROLL_MS = 9000
 
 
@@ -68,7 +77,12 @@ class Move:
 def find_moves(topology: Topology) -> list[Move]:
     """All that the catalogue accepts on this topology."""
     plan = Plan(topology)
-    offered = (*_link_moves(plan), *_node_moves(plan), *_cache_moves(plan))
+    offered = (
+        *_link_moves(plan),
+        *_node_moves(plan),
+        *_rolling_restarts(plan),
+        *_cache_moves(plan),
+    )
     moves = []
     for move in (*offered, *_database_moves(plan), *_change_stream_moves(plan, topology)):
         if variants := [it for it in move.variants if _is_accepted(topology, it)]:
@@ -139,25 +153,34 @@ def _link_moves(plan: Plan) -> Iterator[Move]:
 def _node_moves(plan: Plan) -> Iterator[Move]:
     for aim in node_aims(plan):
         for kind in ("kill", "pause", "partition"):
-            runs_ms = _election_ms(plan) if aim.label.endswith(" cache-primary") else 0
+            runs_ms = _election_ms(plan) if aim.spellings[0]["role"] == "cache-primary" else 0
             yield _move(kind, aim, aim.nodes, aim.nodes, runs_ms)
         for kind in ("restart", "flap"):
             yield _move(kind, aim, aim.nodes, aim.nodes)
-        if aim.label == "db-primary":
-            continue
-        count, each_ms = len(aim.nodes), _RESTART_MS
-        if aim.label.endswith((" cache-primary", " cache-replica")):
-            count = plan.cache.primaries * (plan.cache.replicas if "replica" in aim.label else 1)
-            each_ms = _CLUSTER_RESTART_MS
-        if (runs_ms := (count - 1) * each_ms) <= _LONGEST_ROLL_MS:
-            whole_role = aim._replace(spellings=aim.spellings[:1])
-            yield _move("rolling-restart", whole_role, aim.nodes, aim.nodes, runs_ms)
-    regions = list(dict.fromkeys(node.region for node in plan.having("app")))
+    regions = list(plan.regions)
     databases = names(plan.having("db"))
     for region in regions if len(regions) > 1 else ():
         nodes = names([node for node in plan.nodes.values() if node.region == region])
         hit = nodes | databases if region == regions[0] else nodes
         yield _move("lose-region", Aim(region, [{"region": region}], nodes), hit, hit)
+
+
+def _rolling_restarts(plan: Plan) -> Iterator[Move]:
+    """Of each region's cache, and of every other role across the regions."""
+    rolls: list[tuple[Aim, int]] = []
+    for role in dict.fromkeys(it.role for it in plan.nodes.values() if it.region):
+        nodes = names(plan.having(role))
+        if role != "cache":
+            rolls.append((Aim(role, [{"role": role}], nodes), (len(nodes) - 1) * _RESTART_MS))
+    cache = plan.cache
+    counts = {"cache-replica": cache.primaries * cache.replicas}
+    each_ms = _CLUSTER_RESTART_MS if cache.layout == "cluster" else _RESTART_MS
+    for aim in node_aims(plan):
+        if (role := aim.spellings[0]["role"]) in ("cache", "cache-primary", "cache-replica"):
+            rolls.append((aim, (counts.get(role, cache.primaries) - 1) * each_ms))
+    for aim, runs_ms in rolls:
+        if runs_ms <= _LONGEST_ROLL_MS:
+            yield _move("rolling-restart", aim, aim.nodes, aim.nodes, runs_ms + _SLACK_MS)
 
 
 def _cache_moves(plan: Plan) -> Iterator[Move]:
@@ -180,20 +203,22 @@ def _cache_moves(plan: Plan) -> Iterator[Move]:
 
 
 def _database_moves(plan: Plan) -> Iterator[Move]:
-    servers, primaries = names(plan.having("db")), names(database_primaries(plan))
+    leaders = database_primaries(plan)
+    servers, primaries = names(plan.having("db")), names(leaders)
     yield _move("capacity", Aim("db", [{}], servers), servers)
-    home = database_primaries(plan)[0].region
     for aim in node_aims(plan):
-        if aim.label.endswith(" db-replica"):
-            region = aim.spellings[0]["region"]
-            streams = {it.name for it in plan.links.values() if it.caller in aim.nodes}
-            standby = aim._replace(spellings=[{"region": region}])
-            for kind in ("replica-lag", "slow-standby"):
-                yield _move(kind, standby, aim.nodes | primaries | streams)
-            failover = Aim(f"db to {region}", [{"tier": "db", "to": region}], primaries)
-            yield _move("kill-primary", failover, servers, servers)
-            if region != home:
-                yield _move("promote", aim._replace(spellings=[{"to": region}]), servers, servers)
+        if aim.spellings[0]["role"] != "db-replica":
+            continue
+        region = aim.spellings[0]["region"]
+        streams = {it.name for it in plan.links.values() if it.caller in aim.nodes}
+        standby = aim._replace(spellings=in_each_shard({"region": region}, leaders))
+        for kind in ("replica-lag", "slow-standby"):
+            yield _move(kind, standby, aim.nodes | primaries | streams)
+        failovers = in_each_shard({"tier": "db", "to": region}, leaders)
+        yield _move("kill-primary", Aim(f"db to {region}", failovers, primaries), servers, servers)
+        if region != leaders[0].region:
+            promoted = aim._replace(spellings=in_each_shard({"to": region}, leaders))
+            yield _move("promote", promoted, servers, servers)
 
 
 def _change_stream_moves(plan: Plan, topology: Topology) -> Iterator[Move]:
@@ -202,9 +227,10 @@ def _change_stream_moves(plan: Plan, topology: Topology) -> Iterator[Move]:
     yield _move("sql", Aim("db lock", [{"sql": "select pg_sleep(0.3)"}], primaries), primaries)
     if not workers:
         return
-    for worker in workers:
-        aim = Aim(f"{worker.region} {worker.role}", [{"region": worker.region}], names([worker]))
-        yield _move("stall-invalidator", aim, aim.nodes, aim.nodes)
+    for aim in node_aims(plan):
+        if aim.spellings[0]["role"] == invalidator.ROLE:
+            stalled = aim._replace(spellings=[{"region": aim.spellings[0]["region"]}])
+            yield _move("stall-invalidator", stalled, aim.nodes, aim.nodes)
     readers = names(workers)
     needs = readers | primaries | {it.name for it in plan.links.values() if it.caller in readers}
     yield _move("drop-slot", Aim("db slots", [{}], primaries), needs, readers)

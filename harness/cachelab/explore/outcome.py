@@ -22,7 +22,8 @@ class Rule(NamedTuple):
     phase: Phase | None = None
 
 
-RECOVERY = Rule("recovery_ms")
+RECOVERY_RULES = (Rule("recovery_ms"), Rule("staleness_max_ms"))
+"""After a heal, errors must cease and changes must reach readers again."""
 STUCK_METRIC: Metric = "stuck_keys"
 
 
@@ -67,7 +68,3 @@ class Outcome:
     @property
     def is_conclusive(self) -> bool:
         return bool(self.breaches) or not self.doubts
-
-    def strength(self, rule: Rule) -> float:
-        """That of the rule's breach, or 0."""
-        return self.breaches[rule].strength if rule in self.breaches else 0

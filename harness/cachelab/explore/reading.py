@@ -11,7 +11,7 @@ from cachelab.checks.explain import explain_evidence
 from cachelab.checks.result import InvariantResult, Report
 from cachelab.checks.timeline import MILLISECOND_NS, NEVER_NS
 from cachelab.explore.findings import likeliest
-from cachelab.explore.outcome import RECOVERY, Breach, Outcome
+from cachelab.explore.outcome import RECOVERY_RULES, Breach, Outcome
 from cachelab.explore.schedule import Schedule
 from cachelab.history.folder import RunFolder
 from cachelab.report.explanations import print_explanations
@@ -30,9 +30,9 @@ def read_outcome(schedule: Schedule, run: RunFolder, report: Report) -> Outcome:
     is_ailing = not sweep or bool(sweep.missed_keys) or _keeps_failing(evidence, healed_for_ms)
     broken = (_breach(evidence, report, it) for it in report.invariants if it.status == "broken")
     breaches = {breach.rule: breach for breach in broken}
-    # The metric also counts a slow heal and a cold cache, which are no failure to recover.
+    # These metrics also count a slow heal and a cold cache, which are no failure to recover.
     if schedule.recover_ms is not None and not is_ailing:
-        breaches.pop(RECOVERY, None)
+        breaches = {rule: it for rule, it in breaches.items() if rule not in RECOVERY_RULES}
     unjudged = [it for it in report.invariants if it.status == "inconclusive"]
     doubts = [*report.doubts, *(f"{it.invariant.metric}: {it.detail}" for it in unjudged)]
     return Outcome(run.path, bitten(schedule, report), breaches, doubts, is_ailing)

@@ -66,4 +66,6 @@ class Exploration(Record):
     left_out: list[str]
     """Kinds that the topology or the options ruled out."""
     doubts: dict[str, int]
+    unrecovered: dict[str, str]
+    """Scenarios that twice left the lab unsound, though they broke no invariant, and how."""
     findings: list[FindingRecord]

@@ -27,6 +27,8 @@ class Search:
         self.schedules = self.conclusive = 0
         self.doubts: Counter[str] = Counter()
         """Why schedules were inconclusive."""
+        self.unrecovered: list[Outcome] = []
+        """Schedules after which the lab twice failed to become whole, though nothing broke."""
         self._draw, self._pursuit, self._recover_ms = draw, pursuit, recover_ms
         self._faint: list[tuple[int, Finding]] = []
         self._previous: Schedule | None = None
@@ -37,7 +39,7 @@ class Search:
         if any(finding.case.is_proven for finding in self.findings):
             return "fail"
         is_vague = not self.conclusive or self.conclusive < _CONCLUSIVE_SHARE * self.schedules
-        return "inconclusive" if self.findings or is_vague else "pass"
+        return "inconclusive" if self.findings or self.unrecovered or is_vague else "pass"
 
     def run(self, most_schedules: int | None = None, stop_at_first: bool = False) -> None:
         """Until time is up, or one of the two conditions is met."""
@@ -67,8 +69,14 @@ class Search:
         self._take(schedule, outcome, is_done)
         for suspect in suspects:
             if not is_done():
-                watched = replace(suspect, recover_ms=self._recover_ms, is_hasty=False)
-                self._take(watched, self._pursuit.run(watched, "recovery"), is_done)
+                self._watch_recovery(suspect, is_done)
+
+    def _watch_recovery(self, suspect: Schedule, is_done: Callable[[], bool]) -> None:
+        watched = replace(suspect, recover_ms=self._recover_ms, is_hasty=False)
+        outcome = self._pursuit.run(watched, "recovery")
+        if outcome.is_ailing and not outcome.breaches:
+            self.unrecovered.append(outcome)
+        self._take(watched, outcome, is_done)
 
     def _take(self, schedule: Schedule, outcome: Outcome, is_done: Callable[[], bool]) -> None:
         for breach in outcome.breaches.values():

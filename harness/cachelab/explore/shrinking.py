@@ -47,7 +47,8 @@ def _fewer_faults(schedule: Schedule) -> Iterator[Schedule]:
     steps = schedule.steps
     for step in sorted(steps, key=lambda it: -schedule.end_ms(it)):
         yield replace(schedule, steps=(step,))
-    for index in range(len(steps)):
+    is_last_fault_needed = len(steps) == 1 and schedule.recover_ms is not None
+    for index in range(0 if is_last_fault_needed else len(steps)):
         yield replace(schedule, steps=steps[:index] + steps[index + 1 :])
 
 

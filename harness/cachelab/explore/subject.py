@@ -13,6 +13,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap
 
 from cachelab.explore import workloads
+from cachelab.explore.outcome import RECOVERY_RULES
 from cachelab.explore.schedule import FIRST_FAULT_MS, Schedule, format_ms
 from cachelab.history.atomic import write_atomically
 from cachelab.report.outline import printable
@@ -77,7 +78,7 @@ class Subject:
             before_ms, after_ms = _BASELINE_MS, max(after_ms, schedule.recover_ms + _AFTERMATH_MS)
             first_ms = schedule.steps[0].at_ms if schedule.steps else FIRST_FAULT_MS
             most_ms = schedule.length_ms - first_ms + schedule.recover_ms
-            invariants.append({"metric": "recovery_ms", "max": most_ms})
+            invariants += [{"metric": rule.metric, "max": most_ms} for rule in RECOVERY_RULES]
         settle = None if self._settle is None else format_duration(self._settle)
         return {
             **{key: _locate(*source, folder) for key, source in self._sources.items()},

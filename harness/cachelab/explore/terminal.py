@@ -19,6 +19,8 @@ def print_run(console: Console, heading: str, schedule: Schedule, outcome: Outco
         result = Text(f"BROKE {', '.join(seen)}", "bold red")
     elif outcome.doubts:
         result = plain(f"inconclusive: {outcome.doubts[0].splitlines()[0]}", "yellow")
+    elif outcome.is_ailing:
+        result = Text("held, but requests kept failing", "yellow")
     console.print(Text.assemble((heading, "dim"), f"  {schedule}: ", result), soft_wrap=True)
 
 
@@ -51,6 +53,7 @@ def print_exploration(found: Exploration, console: Console) -> None:
     notes = [("left out", ", ".join(found.left_out))] if found.left_out else []
     doubts = sorted(found.doubts.items(), key=lambda it: -it[1])[:_MOST_LISTED]
     notes += [("doubt", f"{count} x {text.splitlines()[0]}") for text, count in doubts]
+    notes += [("no recovery", f"{file}: {how}") for file, how in found.unrecovered.items()]
     print_rows(console, [(Text(label, "yellow"), plain(text)) for label, text in notes])
     for finding in found.findings:
         _print_finding(finding, console)
@@ -58,10 +61,12 @@ def print_exploration(found: Exploration, console: Console) -> None:
 
 
 def _print_finding(finding: FindingRecord, console: Console) -> None:
-    console.print(plain(headline(finding), "bold red"), new_line_start=True)
+    console.print()
+    console.print(plain(headline(finding), "bold red"))
     faults = (" ".join(f"{key}={value}" for key, value in it.items()) for it in finding.faults)
     rows = [("fault", text) for text in faults] or [("fault", "none is needed")]
     rows.append(("reruns", reproduction(finding)))
+    rows.append(("run", finding.run))
     rows += [("seen with", it.faults) for it in finding.sightings[:_MOST_LISTED]]
     if (more := len(finding.sightings) - _MOST_LISTED) > 0:
         rows.append(("", f"and {more} more, listed in explore.json"))
@@ -75,7 +80,8 @@ def _conclusion(found: Exploration) -> str:
     kinds = found.kinds.values()
     covered = sum(len(it.covered) for it in kinds)
     tried = (
-        f"{found.schedules} schedules in {found.elapsed_s:.0f} s, {found.conclusive} conclusive:"
+        f"Schedules: {found.schedules} in {found.elapsed_s:.0f} s, {found.conclusive} conclusive."
+        " Covered:"
         f" {sum(bool(it.covered) for it in kinds)} of {len(kinds)} kinds of fault,"
         f" {covered} of {covered + sum(len(it.uncovered) for it in kinds)} pairs of fault and"
         f" target, {found.overlaps} overlaps of two kinds."
