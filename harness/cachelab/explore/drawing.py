@@ -17,6 +17,9 @@ _CALM_MS = 1200
 _CALM_SHARE = 0.2
 
 _CONFIRMING_MS = 300
+_SLOW_CONFIRMING_MS = dict.fromkeys(
+    ("latency", "bandwidth", "slow-standby", "capacity", "sql"), 1000
+)
 _RETURNING_MS = 1500
 _UNTRIED_KIND_WEIGHT = 5
 _MISS_WEIGHT = 0.15
@@ -70,7 +73,8 @@ def clashes(earlier: Sequence[Step], move: Move, at_ms: int) -> bool:
     for step in earlier:
         since_ms = at_ms - step.at_ms
         is_back = step.for_ms is not None and since_ms >= step.for_ms + _RETURNING_MS
-        busy_ms = _CONFIRMING_MS + (0 if step.move.is_lasting else step.move.runs_ms)
+        busy_ms = _SLOW_CONFIRMING_MS.get(step.move.kind, _CONFIRMING_MS)
+        busy_ms += 0 if step.move.is_lasting else step.move.runs_ms
         if not is_back and (move == step.move or move.needs & step.move.takes):
             return True
         if since_ms < busy_ms and move.takes & step.move.needs:
