@@ -35,19 +35,28 @@ def broken_topology(name: str) -> list[str]:
     return [str(find("topologies", scenario.topology, path.parent)), *kept]
 
 
-def explore(arguments: list[str], runtime: str, out: Path) -> Exploration:
+def output_of(command: list[str], out: Path) -> bytes:
+    """Ctrl-C reaches the command too. `subprocess.run` would kill it before its lab is down."""
     out.parent.mkdir(parents=True, exist_ok=True)
+    with Path(f"{out}.log").open("w") as log:
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log) as process:
+            try:
+                return process.communicate()[0]
+            except KeyboardInterrupt:
+                process.communicate()
+                raise
+
+
+def explore(arguments: list[str], runtime: str, out: Path) -> Exploration:
     command = [*COMMAND, "explore", *arguments, f"--runtime={runtime}", f"--out={out}", "--json"]
-    with out.with_suffix(".log").open("w") as log:
-        printed = subprocess.run(command, stdout=subprocess.PIPE, stderr=log, check=False).stdout
-    if not printed:
-        sys.exit(f"explore gave no result: see {log.name}")
+    if not (printed := output_of(command, out)):
+        sys.exit(f"explore gave no result: see {out}.log")
     return Exploration.model_validate_json(printed)
 
 
 def reproduces(scenario: str, metric: str, runtime: str, out: Path) -> bool:
     command = [*COMMAND, "run", scenario, f"--runtime={runtime}", f"--out={out}", "--json"]
-    printed = subprocess.run(command, capture_output=True, check=False).stdout
+    printed = output_of(command, out)
     results = json.loads(printed)["invariants"] if printed else []
     return any(it["invariant"]["metric"] == metric and it["status"] == "broken" for it in results)
 

@@ -111,6 +111,16 @@ def test_a_faint_breach_is_made_stronger_before_it_is_shrunk():
     assert world.search.findings[0].case.sighting.breach.seen == 30
 
 
+def test_a_delay_whose_breach_another_fault_mostly_hides_is_tried_alone():
+    def behave(tried, _):
+        return outcome(tried, breach(has(tried, LAG) * (1 if has(tried, FLUSH) else 30)))
+
+    world = World(behave, schedule(LAG, FLUSH))
+    world.search.run(most_schedules=1)
+    assert world.runs[1] == ("amplify", schedule(LAG))
+    assert world.search.findings[0].case.sighting.breach.seen == 30
+
+
 def test_a_chancy_breach_is_shrunk_and_reported_with_its_real_odds():
     luck = cycle([1, 0, 0])
     world = World(

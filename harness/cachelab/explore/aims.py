@@ -19,6 +19,8 @@ class Aim(NamedTuple):
     nodes: Names
     """Those that it may hit or, for links, their ends."""
     links: Names = frozenset()
+    is_aside: bool = False
+    """Off the way of an ordinary request or change, so that it may well stand idle."""
 
 
 def names(nodes: list[Node]) -> Names:
@@ -49,7 +51,12 @@ def node_aims(plan: Plan) -> Iterator[Aim]:
         for role in {"db": ["db-replica"], "cache": cache_roles}.get(planned, [planned]):
             one: dict[str, Any] = {"role": role, "region": region}
             every = [one | {"all": True}] if nodes[0].is_service and len(nodes) > 1 else []
-            yield Aim(f"{region} {role}", [*in_each_shard(one, nodes), *every], names(nodes))
+            yield Aim(
+                f"{region} {role}",
+                [*in_each_shard(one, nodes), *every],
+                names(nodes),
+                is_aside=role == "gutter",
+            )
 
 
 def link_aims(plan: Plan) -> Iterator[Aim]:
@@ -77,7 +84,15 @@ def _aim_at_links(
     plan: Plan, label: str, spellings: list[dict[str, Any]], links: list[Link]
 ) -> Aim:
     ends = [node for link in links for node in _ends(plan, link)]
-    return Aim(label, spellings, names(ends), frozenset(link.name for link in links))
+    is_aside = all(_is_aside(plan, link) for link in links)
+    return Aim(label, spellings, names(ends), frozenset(link.name for link in links), is_aside)
+
+
+def _is_aside(plan: Plan, link: Link) -> bool:
+    """To a gutter, to another region's app, or to its cache from a region that has its own."""
+    if link.target:
+        return plan.nodes[link.target].role in ("gutter", "app")
+    return link.cache_region not in (None, link.region) and link.region in plan.cache_regions
 
 
 def _ends(plan: Plan, link: Link) -> list[Node]:

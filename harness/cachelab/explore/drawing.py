@@ -9,12 +9,15 @@ from cachelab.explore.schedule import FIRST_FAULT_MS, Schedule, Step
 from cachelab.explore.workloads import draw_workload
 
 LENGTH_MS = 2500
-_FAULT_COUNTS = (2, 3, 3, 4)
+_FAULT_COUNTS = (2, 2, 3, 3, 4)
 _GAPS_MS = (100, 300, 300, 500)
-_LENGTHS_MS = (None, None, None, 600, 1200)
+# A delay always lasts to the end, so that no later write repairs what its races do. An outage often
+# does not, or it would keep the other faults from meeting any traffic, or wipe out what they did.
+_ONLY_DELAYS_SHARE = 0.3
+_LENGTHS_MS = (None, None, 400, 400, 800)
 _LAST_FAULT_MS = 1200
 _CALM_MS = 1200
-_CALM_SHARE = 0.2
+_CALM_SHARE = 0.3
 
 _CONFIRMING_MS = 300
 _SLOW_CONFIRMING_MS = dict.fromkeys(
@@ -22,6 +25,8 @@ _SLOW_CONFIRMING_MS = dict.fromkeys(
 )
 _RETURNING_MS = 1500
 _UNTRIED_KIND_WEIGHT = 5
+_DELAY_WEIGHT = 2
+_ASIDE_WEIGHT = 0.2
 _MISS_WEIGHT = 0.15
 _CLASH_WEIGHT = 0.01
 
@@ -37,8 +42,10 @@ class Drawer:
         self._rng = random.Random(seed)
 
     def draw(self) -> Schedule:
-        """Faults start close together and most last to the end, so they overlap."""
+        """Faults start close together and many last to the end, so they overlap."""
         rng, moves = self._rng, self._coverage.moves
+        if rng.random() < _ONLY_DELAYS_SHARE:
+            moves = [move for move in moves if move.is_delay] or moves
         steps: list[Step] = []
         at_ms = FIRST_FAULT_MS
         stretch = max(self._length_ms // LENGTH_MS, 1)
@@ -47,13 +54,14 @@ class Drawer:
                 break
             kinds = self._coverage.kinds | {step.move.kind for step in steps}
             (move,) = rng.choices(moves, [self._weight(it, steps, at_ms, kinds) for it in moves])
-            for_ms = rng.choice(_LENGTHS_MS) if move.is_lasting else None
+            for_ms = rng.choice(_LENGTHS_MS) if move.is_lasting and not move.is_delay else None
             steps.append(Step(move, rng.choice(move.variants), at_ms, for_ms and for_ms * stretch))
             at_ms += rng.choice(_GAPS_MS) * stretch
         ends = (it.at_ms + (it.for_ms or max(it.move.runs_ms, _LAST_FAULT_MS)) for it in steps)
         length_ms = max(self._length_ms, *ends)
         workload = {} if self._extras is None else draw_workload(rng, self._extras, length_ms)
-        calm_ms = _CALM_MS if rng.random() < _CALM_SHARE else 0
+        has_outage = any(step.move.takes for step in steps)
+        calm_ms = _CALM_MS if has_outage and rng.random() < _CALM_SHARE else 0
         return Schedule(tuple(steps), length_ms, workload, calm_ms)
 
     def _weight(self, move: Move, steps: list[Step], at_ms: int, tried_kinds: set[str]) -> float:
@@ -61,6 +69,8 @@ class Drawer:
         # The root: a kind with many targets comes up more often, but does not crowd out the rest.
         weight: float = coverage.sizes[move.kind] ** -0.5 / (1 + coverage.bites[move]) ** 2
         weight *= _MISS_WEIGHT ** min(coverage.misses[move], 10)
+        weight *= _DELAY_WEIGHT if move.is_delay else 1
+        weight *= _ASIDE_WEIGHT if move.is_aside else 1
         if move.kind not in tried_kinds:
             weight *= _UNTRIED_KIND_WEIGHT
         if steps and all(coverage.overlaps[frozenset((move.kind, it.move.kind))] for it in steps):

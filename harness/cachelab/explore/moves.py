@@ -31,17 +31,18 @@ _CUT = {"mode": ["stall", "drop", "refuse"], "direction": ["both", "both", "in",
 _OPTIONS: dict[str, dict[str, list[Any]]] = {
     "partition": _CUT,
     "flap": {"mode": _CUT["mode"], "down": ["300ms", "600ms"], "up": ["200ms"]},
-    "latency": {"add": ["80ms", "150ms", "400ms"], "direction": ["both", "in", "out"]},
-    "bandwidth": {"per_second": [2000, 10_000]},
+    "latency": {"add": ["150ms", "400ms"], "jitter": [None, "100ms"]},
+    "bandwidth": {"per_second": [2000, 5000]},
     "restart": {"data": ["warm", "empty"]},
     "rolling-restart": {"data": ["warm", "empty"]},
     "replica-lag": {"delay": ["300ms", "1s"]},
     "slow-standby": {"delay": ["100ms", "300ms"]},
-    "capacity": {"query_time": ["20ms", "100ms"], "connections": [None, 10]},
+    "capacity": {"query_time": ["10ms", "20ms"], "connections": [None, 10]},
     "redeliver": {"window": ["500ms"]},
     "shrink-memory": {"keep": [0.0, 0.5]},
     "reshard": {"share": [0.02, 0.1]},
 }
+_CHANGES = "the flow of changes"
 _REDELIVERY_MS = 900
 _RESTART_MS = 1500
 _CLUSTER_RESTART_MS = 3500
@@ -65,10 +66,16 @@ class Move:
     """What it may put out of action."""
     runs_ms: int = 0
     """How long it takes to play out."""
+    is_aside: bool = False
 
     @property
     def is_lasting(self) -> bool:
         return CATALOGUE[self.kind].lasting
+
+    @property
+    def is_delay(self) -> bool:
+        """Whether it only makes something late, and so widens races."""
+        return self.kind in ("latency", "bandwidth", "replica-lag", "slow-standby")
 
     def __str__(self) -> str:
         return f"{self.kind} {self.target}"
@@ -131,7 +138,9 @@ def _move(kind: str, aim: Aim, needs: Names, takes: Iterable[str] = (), runs_ms:
         for spelling in aim.spellings
         for choice in choices
     ]
-    return Move(kind, aim.label, variants, aim.nodes, needs, frozenset(takes), runs_ms)
+    return Move(
+        kind, aim.label, variants, aim.nodes, needs, frozenset(takes), runs_ms, aim.is_aside
+    )
 
 
 def _is_accepted(topology: Topology, variant: dict[str, Any]) -> bool:
@@ -205,7 +214,7 @@ def _cache_moves(plan: Plan) -> Iterator[Move]:
 def _database_moves(plan: Plan) -> Iterator[Move]:
     leaders = database_primaries(plan)
     servers, primaries = names(plan.having("db")), names(leaders)
-    yield _move("capacity", Aim("db", [{}], servers), servers)
+    yield _move("capacity", Aim("db", [{}], servers), servers, [_CHANGES])
     for aim in node_aims(plan):
         if aim.spellings[0]["role"] != "db-replica":
             continue
@@ -234,6 +243,7 @@ def _change_stream_moves(plan: Plan, topology: Topology) -> Iterator[Move]:
     readers = names(workers)
     needs = readers | primaries | {it.name for it in plan.links.values() if it.caller in readers}
     yield _move("drop-slot", Aim("db slots", [{}], primaries), needs, readers)
+    needs |= {_CHANGES, *names(plan.having("app"))}
     yield _move("redeliver", Aim("db slots", [{}], readers), needs, readers, _REDELIVERY_MS)
     service = topology.service
     words = re.findall(r"[\w.]+", service.sql.truth)

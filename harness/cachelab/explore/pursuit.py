@@ -30,14 +30,15 @@ class Pursuit:
 
     def strengthened(self, case: Case) -> Case:
         """A faint breach makes a poor start, since chance would decide each cut."""
-        seen = case.sighting
-        louder = replace(amplified(seen.schedule), is_hasty=False)
-        is_new = louder != replace(seen.schedule, is_hasty=False)
-        if seen.breach.strength < _AMPLE_STRENGTH and is_new and self.has_time():
-            again = self._sight(louder, seen.breach.rule, "amplify")
-            if again and (again.breach.strength > seen.breach.strength or not case.is_proven):
-                return Case(max(again, seen, key=lambda it: it.breach.strength), is_proven=True)
-        return case
+        best, is_proven = case.sighting, case.is_proven
+        start = replace(best.schedule, is_hasty=False)
+        for number, louder in enumerate(amplified(start)):
+            is_enough = best.breach.strength >= (1 if number else _AMPLE_STRENGTH)
+            if is_enough or not self.has_time():
+                break
+            if louder != start and (again := self._sight(louder, best.breach.rule, "amplify")):
+                best, is_proven = max(again, best, key=lambda it: it.breach.strength), True
+        return Case(best, is_proven)
 
     def shrink_strong(self, finding: Finding, start: Case) -> None:
         """Keep only cuts that leave the breach strong.

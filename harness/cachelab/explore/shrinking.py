@@ -24,11 +24,15 @@ def shrink(schedule: Schedule, breaks: Breaks, shorten: bool = True) -> Schedule
     return schedule
 
 
-def amplified(schedule: Schedule) -> Schedule:
-    """The same faults, with no later write left to repair what they do."""
+def amplified(schedule: Schedule) -> Iterator[Schedule]:
+    """The same faults, with no later write to repair what they do. Then each delay unhindered."""
     steps = tuple(step._replace(for_ms=None) for step in schedule.steps)
     workload = workloads.with_most_races(schedule.workload)
-    return replace(schedule, steps=steps, workload=workload, calm_ms=0)
+    louder = replace(schedule, steps=steps, workload=workload, calm_ms=0)
+    yield louder
+    for step in steps if len(steps) > 1 else ():
+        if step.move.is_delay:
+            yield replace(louder, steps=(step._replace(at_ms=FIRST_FAULT_MS),))
 
 
 def _first_that_breaks(
