@@ -86,8 +86,9 @@ class Explorer:
         for merged in self._files - files:
             merged.unlink(missing_ok=True)
         self._files = files
+        verdict = search.verdict
         exploration = Exploration(
-            verdict=search.verdict,
+            verdict=verdict if self._is_finished or verdict == "fail" else "inconclusive",
             seed=self._seed,
             elapsed_s=round(self._elapsed_s(), 1),
             finished=self._is_finished,

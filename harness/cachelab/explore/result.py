@@ -52,7 +52,7 @@ class Exploration(Record):
 
     format: int = EXPLORATION_FORMAT
     verdict: Verdict
-    """`pass` says that nothing was found, and no more."""
+    """`pass` says that it ran to its end and found nothing, and no more."""
     seed: int
     elapsed_s: float
     finished: bool

@@ -89,7 +89,7 @@ def _conclusion(found: Exploration) -> str:
     proven = sum(finding.proven for finding in found.findings)
     result = {
         "fail": f"Found {proven} {'breach' if proven == 1 else 'breaches'}.",
-        "inconclusive": "No breach was proven, but this search cannot vouch for what it tried.",
+        "inconclusive": "No breach was proven, but the search is inconclusive.",
         "pass": "Nothing broke in what was tried. That does not show that the design is safe.",
     }[found.verdict]
     return f"{'' if found.finished else 'Stopped early. '}{tried}\n{result}"
