@@ -6,7 +6,20 @@ from types import FrameType
 
 from typer import Typer, echo
 
-from cachelab.cli import catalogue, chaos, check, doctor, gate, init, lab, prove, report, run, size
+from cachelab.cli import (
+    catalogue,
+    chaos,
+    check,
+    doctor,
+    explore,
+    gate,
+    init,
+    lab,
+    prove,
+    report,
+    run,
+    size,
+)
 from cachelab.errors import CachelabError, LabError
 
 app = Typer(
@@ -24,6 +37,7 @@ for command in (run.run, prove.prove, check.check, check.explain, report.report)
     app.command()(command)
 for command in (gate.baseline, gate.gate, gate.compare, size.size, doctor.doctor):  # type: ignore[assignment]
     app.command()(command)
+app.command()(explore.explore)
 app.command("list")(catalogue.list_catalogue)
 
 
