@@ -72,8 +72,9 @@ def statements_in_force(state: LabState, shard: Shard) -> list[str]:
 def _start(lab: Lab, nodes: set[str], already_up: set[str]) -> None:
     state = lab.state
     launched = [node for node in state.plan.nodes if node in nodes - already_up]
-    # Caches first: a new Redis Cluster node refuses commands for its first two seconds.
+    # The slowest first: initdb, then a Redis Cluster node, which refuses commands for two seconds.
     launched.sort(key=lambda node: state.plan.nodes[node].role not in (TOXIPROXY, "cache"))
+    launched.sort(key=lambda node: node not in state.primaries)
     lab.runtime.start([lab.launch(state, node) for node in launched])
     with lab.store.change() as state:
         state.started |= nodes

@@ -12,6 +12,7 @@ Folder = Literal["topologies", "loadtests", "chaos"]
 NOUNS: dict[Folder, str] = {"topologies": "topology", "loadtests": "workload", "chaos": "scenario"}
 _SUFFIXES = (".yaml", ".yml")
 _DESCRIPTION = re.compile(rb"^description:(.*(?:\n+ .*)*)", re.MULTILINE)
+_PLAIN = re.compile(rb" [A-Z][^#\n]*")  # text that YAML takes as it is
 _PACKAGE = Path(__file__).resolve().parents[1]
 
 
@@ -31,7 +32,9 @@ def shipped_description(file: Path) -> str | None:
     """None unless the file is shipped. Those are known to be sound, so the rest is not parsed."""
     is_shipped = file.resolve().parent in map(shipped_folder, NOUNS)
     entry = _DESCRIPTION.search(file.read_bytes()) if is_shipped else None
-    return str(parse_yaml(entry[1])[0]) if entry else None
+    if entry is None:
+        return None
+    return entry[1].decode().strip() if _PLAIN.fullmatch(entry[1]) else str(parse_yaml(entry[1])[0])
 
 
 def find(folder: Folder, name: str, beside: Path = Path()) -> Path:
