@@ -72,7 +72,8 @@ def grow_history(rows: int) -> None:
 
 def watch_idle_lab() -> None:
     def cpu_s() -> float:
-        nodes = [psutil.Process(it.pid) for it in Store(DEFAULT_LAB).read().processes.values()]
+        state = Store(DEFAULT_LAB).read()
+        nodes = [psutil.Process(state.processes[node].pid) for node in state.started]
         family = [it for node in nodes for it in (node, *node.children(recursive=True))]
         return sum(sum(it.cpu_times()[:4]) for it in family)
 
