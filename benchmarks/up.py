@@ -1,6 +1,8 @@
 """`cachelab up` of the default lab on each runtime, beside `docker compose up --wait`.
 
-They take turns, with the image already built. Taking a lab down is not timed.
+They take turns, with the image already built. Taking a lab down is not timed. Frequent health checks
+cost CPU and rare ones cost waiting, so each round gives Compose another interval. Its fastest round
+is set against cachelab's median.
 """
 
 import argparse
@@ -28,9 +30,12 @@ def compose_up_s(compose: list[str], file: Path) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=2)
     parser.add_argument(
-        "--interval", type=float, default=1, help="seconds between Compose's health checks"
+        "--intervals",
+        nargs="+",
+        type=float,
+        default=[0.5, 1, 2],
+        help="a round for each: the seconds between Compose's health checks",
     )
     options = parser.parse_args()
     runtimes, compose = ["process"], None
@@ -43,19 +48,19 @@ def main() -> None:
             print("Skipping Compose: neither `docker compose` nor `docker-compose` 2+ is installed")
     seconds = defaultdict(list)
     with workspace() as folder:
-        for repeat in range(options.repeats):
+        for number, interval_s in enumerate(options.intervals):
             for runtime in runtimes:
                 seconds[runtime].append(cachelab("up", "--runtime", runtime).seconds)
                 if compose and runtime == "docker":
                     lab = Lab(Store(DEFAULT_LAB))
-                    file = write_project(lab, folder / str(repeat), options.interval)
+                    file = write_project(lab, folder / str(number), interval_s)
                 cachelab("down")
             if compose:
                 seconds["Compose"].append(compose_up_s(compose, file))
     for name, tries in seconds.items():
         print(f"up, {name}: " + ", ".join(f"{it:.2f} s" for it in tries))
     for runtime in runtimes if compose else ():
-        ours_s, theirs_s = median(seconds[runtime]), median(seconds["Compose"])
+        ours_s, theirs_s = median(seconds[runtime]), min(seconds["Compose"])
         figures = f"up, {runtime} runtime: {ours_s:.2f} s, Compose {theirs_s:.2f} s"
         print_ratio(figures, theirs_s / ours_s, TARGET_RATIOS[runtime])
 
