@@ -1,8 +1,8 @@
 """`cachelab up` of the default lab on each runtime, beside `docker compose up --wait`.
 
-They take turns, with the image already built. Taking a lab down is not timed. Frequent health checks
-cost CPU and rare ones cost waiting, so each round gives Compose another interval. Its fastest round
-is set against cachelab's median.
+They take turns, with the image already built. Taking a lab down is not timed. Frequent health
+checks cost CPU and rare ones cost waiting, so each round gives Compose another interval. Its
+fastest round is set against cachelab's median.
 """
 
 import argparse
