@@ -39,6 +39,7 @@ OTHER_COMMANDS = (
     "explain stale",
     "report stale",
     "prove stale-set --runtime process",
+    "explore one-cache --schedules 1 --seed 1 --budget 20s --rate 300 --runtime process",
     f"baseline steady --runs 3 {SMALL}",
     f"gate steady --budget 20s {SMALL}",
     f"compare steady --after cache.ttl=30m --runs 3 --budget 20s {SMALL}",

@@ -6,6 +6,7 @@ fastest round is set against cachelab's median.
 """
 
 import argparse
+import subprocess
 from collections import defaultdict
 from pathlib import Path
 from statistics import median
@@ -25,7 +26,13 @@ def compose_up_s(compose: list[str], file: Path) -> float:
     try:
         return timed(*compose, "-f", file, "up", "--wait", "--wait-timeout", 120).seconds
     finally:
-        timed(*compose, "-f", file, "down", "--timeout", 0, "--volumes")
+        # One at a time: after removals side by side, an engine can miscount the network's
+        # endpoints, and refuse to remove it until it is restarted.
+        api = connect().api
+        for container in subprocess.check_output([*compose, "-f", file, "ps", "-aq"]).split():
+            api.remove_container(container.decode(), v=True, force=True)
+        if (down := timed(*compose, "-f", file, "down", exit_codes=(0, 1))).exit_code:
+            print(f"Compose left something behind:\n{down.output}")
 
 
 def main() -> None:
