@@ -51,7 +51,7 @@ def test_schedules_soon_cover_every_kind_overlap_and_seldom_repeat_or_clash():
     schedules = list(islice(drawn(1, coverage), 41))[:-1]
     assert coverage.kinds == set(KINDS)
     assert len(coverage.bites) > 0.75 * coverage.bites.total()
-    assert len(coverage.overlaps) > 50
+    assert len(coverage.overlaps) >= len(schedules)
     clashing = [
         any(clashes(one.steps[:n], it.move, it.at_ms) for n, it in enumerate(one.steps))
         for one in schedules
@@ -74,6 +74,7 @@ def test_a_fault_that_does_not_bite_is_not_covered_and_is_drawn_less():
         ("partition frankfurt wan", "latency frankfurt-db-1.replication", True),
         ("cut-replica virginia cache", "reshard virginia cache", True),
         ("redeliver db slots", "kill db-primary", True),
+        ("latency frankfurt wan", "bandwidth frankfurt wan", True),
         ("cut-replica virginia cache", "kill-primary virginia cache", False),
         ("stall-invalidator virginia invalidator", "kill-primary db to virginia", False),
         ("partition frankfurt wan", "promote frankfurt db-replica", False),

@@ -85,7 +85,9 @@ def clashes(earlier: Sequence[Step], move: Move, at_ms: int) -> bool:
         is_back = step.for_ms is not None and since_ms >= step.for_ms + _RETURNING_MS
         busy_ms = _SLOW_CONFIRMING_MS.get(step.move.kind, _CONFIRMING_MS)
         busy_ms += 0 if step.move.is_lasting else step.move.runs_ms
-        if not is_back and (move == step.move or move.needs & step.move.takes):
+        are_delays = move.is_delay and step.move.is_delay
+        is_repeat = move == step.move or (are_delays and move.target == step.move.target)
+        if not is_back and (is_repeat or move.needs & step.move.takes):
             return True
         if since_ms < busy_ms and move.takes & step.move.needs:
             return True

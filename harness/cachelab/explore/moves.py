@@ -32,7 +32,7 @@ _OPTIONS: dict[str, dict[str, list[Any]]] = {
     "partition": _CUT,
     "flap": {"mode": _CUT["mode"], "down": ["300ms", "600ms"], "up": ["200ms"]},
     "latency": {"add": ["150ms", "400ms"], "jitter": [None, "100ms"]},
-    "bandwidth": {"per_second": [2000, 5000]},
+    "bandwidth": {"per_second": [2000, 3000]},
     "restart": {"data": ["warm", "empty"]},
     "rolling-restart": {"data": ["warm", "empty"]},
     "replica-lag": {"delay": ["300ms", "1s"]},

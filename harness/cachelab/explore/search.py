@@ -12,7 +12,7 @@ from cachelab.explore.pursuit import Pursuit
 from cachelab.explore.schedule import Schedule
 
 # A faint breach waits this many schedules for a strong one of its kind, which shrinks far sooner.
-_FAINT_WAIT = 12
+_FAINT_WAIT = 40
 _CONCLUSIVE_SHARE = 0.5
 
 
