@@ -2,7 +2,7 @@ import pytest
 
 from cachelab.checks.evidence import Evidence
 from cachelab.checks.invariants import judge_invariant
-from cachelab.checks.windows import window_quantiles, window_readings
+from cachelab.checks.windows import quantiles_of, window_readings
 from cachelab.spec.limits import parse_limit
 from tests.checks.runs import bounds, fault, imported, read, save_run, write
 
@@ -76,7 +76,7 @@ def test_a_window_belongs_to_every_phase_that_it_overlaps(tmp_path):
     readings = list(window_readings(Evidence.of_run(run)))
     seen = [bounds(readings, "window_max_ms", "east", p)[0] for p in ("before", "during", "after")]
     assert seen == [1_500, 1_500, 0]
-    assert window_quantiles(run) == {"east": [0] * 11 + [1_500] * 10}
+    assert quantiles_of(Evidence.of_run(run)) == {"east": [0] * 11 + [1_500] * 10}
 
 
 def test_a_limit_is_broken_by_the_lower_bound_and_held_only_by_the_upper():

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from cachelab.checks.evidence import Evidence
 from cachelab.checks.result import Report
 from cachelab.checks.verdict import judge
-from cachelab.checks.windows import window_quantiles
+from cachelab.checks.windows import quantiles_of
 from cachelab.gate.baseline_file import baseline_for
 from cachelab.gate.result import Trial
 from cachelab.gate.tolerance import Tolerances
@@ -56,7 +57,7 @@ def test_its_page_is_drawn_from_the_stored_report(tmp_path, stored, monkeypatch)
 def test_the_baseline_gates_a_run_that_has_the_newer_metrics(rechecked):
     manifest = RUN.read_manifest()
     baseline = baseline_for(manifest, RELEASED / "baseline.json")
-    trial = Trial(RUN.path, manifest, rechecked, window_quantiles(RUN))
+    trial = Trial(RUN.path, manifest, rechecked, quantiles_of(Evidence.of_run(RUN)))
     outcome = judge_scenario(baseline, [trial] * 3, Tolerances())
     assert (outcome.verdict, len(outcome.comparisons), outcome.notes) == ("pass", 8, [])
 

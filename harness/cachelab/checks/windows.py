@@ -10,7 +10,6 @@ from cachelab.checks.operations import IS_OK, IS_READ, IS_WRITE
 from cachelab.checks.result import Reading
 from cachelab.checks.sources import IS_STALE, nearest, possibly_lost_ns
 from cachelab.checks.timeline import MILLISECOND_NS, NEVER_NS, Scope
-from cachelab.history.folder import RunFolder
 from cachelab.spec.invariant import Metric
 
 WINDOW_PERCENTILES: dict[Metric, int] = {
@@ -138,13 +137,8 @@ def _regions_with_apps(evidence: Evidence) -> Sequence[str]:
     return [node.region for node in nodes if node.role == "app"] or evidence.timeline.regions
 
 
-def window_quantiles(run: RunFolder) -> dict[str, list[float]]:
-    """Per region that has windows, their lower bounds in ms at 0, 5, ..., 100%."""
-    return quantiles_of(Evidence.of_run(run))
-
-
 def quantiles_of(evidence: Evidence) -> dict[str, list[float]]:
-    """The same, for a run that is already loaded."""
+    """Per region that has windows, their lower bounds in ms at 0, 5, ..., 100%."""
     windows = find_windows(evidence)
     return {
         region: [lower[rank(len(lower), percent)] / MILLISECOND_NS for percent in range(0, 101, 5)]
