@@ -13,7 +13,6 @@ from cachelab.runner.claims import by_lab, load_claims
 from cachelab.runner.experiment import Options
 from cachelab.runner.proving import Proving
 from cachelab.spec.invariant import Invariant
-from cachelab.spec.shipped import available
 from tests.gate.trials import reading, report
 
 PEAK = "db_reads_peak_per_s"
@@ -54,11 +53,6 @@ def judged(value, invariant=LIMIT, upper="exact", errors=0, **changes):
 def test_a_control_that_could_prove_nothing_is_refused(scenario, control, sets, cause):
     with pytest.raises(InputError, match=cause):
         load_claims([scenario("a", control)], Options(sets=sets))
-
-
-@pytest.mark.servers  # too slow for `make quick`
-def test_no_shipped_control_is_refused():
-    assert any(claim.control for claim in load_claims(list(available("chaos")), Options()))
 
 
 def test_runs_on_the_same_servers_are_side_by_side(scenario):

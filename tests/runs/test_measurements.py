@@ -48,7 +48,7 @@ def lab():
 def load(lab, out, do=None, sets=(), duration="3s", **options):
     spec = do and CATALOGUE[do].model_validate(options)
     chosen = Options(sets=("workload.keys=500", *sets), duration=duration, rate=400)
-    return run_load(lab, spec, chosen, ["load"], out, Console(quiet=True))
+    return run_load(lab, spec, chosen, ["load"], out, Console(quiet=True)).report
 
 
 def test_database_reads_include_timeouts_and_survive_a_kill(lab, tmp_path):

@@ -46,7 +46,7 @@ def test_one_shards_failover_leaves_the_other_writing(lab, tmp_path):
     sets = ("workload.keys=100", "workload.probes.rate=0")
     options = Options(workload="write-heavy", sets=sets, duration="2s", rate=150)
     kill = KillPrimary(tier="db", shard=2, at="500ms", length="1s")
-    report = run_load(lab, kill, options, ["load"], tmp_path, Console(quiet=True))
+    report = run_load(lab, kill, options, ["load"], tmp_path, Console(quiet=True)).report
     assert lab.state.primaries == ["virginia-db-1-shard1", "virginia-db-2-shard2"]
     assert [report.metrics[it] for it in ("stuck_keys", "wrong_finals", "phantom_reads")] == [0] * 3
     folder = RunFolder(tmp_path)

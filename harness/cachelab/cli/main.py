@@ -1,5 +1,6 @@
 """The `cachelab` command."""
 
+import errno
 import signal
 import sys
 from types import FrameType
@@ -21,6 +22,8 @@ from cachelab.cli import (
     size,
 )
 from cachelab.errors import CachelabError, LabError
+
+_FULL_DISK_ADVICE = ". Make room for the run folder (--out) and the labs' state (CACHELAB_HOME)."
 
 app = Typer(
     help="How stale can your cache get when things break, and does the database survive?",
@@ -51,7 +54,8 @@ def main() -> None:
         echo(f"cachelab: {error}", err=True)
         sys.exit(error.exit_code)
     except OSError as error:
-        echo(f"cachelab: {error}", err=True)
+        advice = _FULL_DISK_ADVICE if error.errno == errno.ENOSPC else ""
+        echo(f"cachelab: {error}{advice}", err=True)
         sys.exit(LabError.exit_code)
     except Exception:
         sys.excepthook(*sys.exc_info())

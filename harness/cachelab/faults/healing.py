@@ -58,7 +58,7 @@ def await_nodes(lab: Lab, nodes: Collection[str]) -> bool:
     def is_obstructed() -> bool:
         return any(e.killed or e.paused or e.links for e in lab.state.effects.values())
 
-    poll(lambda: are_back() or is_obstructed(), _RETURN_WAIT_S)
+    poll(lambda: lab.died_unasked() or are_back() or is_obstructed(), _RETURN_WAIT_S)
     return are_back()
 
 

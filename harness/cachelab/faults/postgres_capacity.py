@@ -41,7 +41,10 @@ do $$ declare t record; begin
     end loop;
 end $$
 """
+# Dropping a policy waits for the queries in its queue, so those are let through first.
 _UNDO = """
+create or replace function cachelab.{name}() returns boolean language sql as 'select true';
+commit;
 drop function if exists cachelab.{name} cascade;
 do $$ declare t record; begin
     for t in select polrelid::regclass as name from pg_policy

@@ -27,6 +27,7 @@ from cachelab.lab.store import DEFAULT_LAB, Store, creating_a_lab, lab_names
 from cachelab.lab.waiting import in_parallel
 from cachelab.spec.topology import Topology
 
+_LEAST_DATABASE_BYTES = 64 * 2**20
 _ROOM_IN_MEMORY_BYTES = 4 * 2**30
 
 
@@ -146,8 +147,20 @@ def _ports_of(name: str) -> Iterable[int]:
         return ()
 
 
+def _require_room(state: LabState) -> None:
+    """A server that fills the disk cannot even log why it stopped."""
+    needed_bytes = _LEAST_DATABASE_BYTES * len(state.plan.having("db"))
+    if (free_bytes := shutil.disk_usage(state.directory).free) < needed_bytes:
+        raise LabError(
+            f"The lab needs {needed_bytes // 2**20} MiB in {state.directory.parent}, which has"
+            f" {free_bytes // 2**20} MiB free: make room, or set TMPDIR to another folder"
+        )
+
+
 def _build(lab: Lab) -> None:
     lab.runtime.prepare()
+    if not lab.state.hosts:
+        _require_room(lab.state)
     lab.progress("Starting Postgres, the caches and Toxiproxy")
     state = lab.state
     stores = state.plan.having(TOXIPROXY, *CACHE_ROLES)

@@ -1,8 +1,9 @@
 """Waiting on a condition, and doing things side by side."""
 
+import threading
 import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import TypeVar
 
 from cachelab.errors import LabError
@@ -33,8 +34,23 @@ def wait_for(condition: Callable[[], T | None], what: str, timeout_s: float) -> 
 
 def in_parallel(action: Callable[[T], R], items: Iterable[T], most: int = 32) -> list[R]:
     """Results in order. Whatever has begun ends before an error or Ctrl-C is passed on."""
-    pool = ThreadPoolExecutor(most)
+    pool, is_over = ThreadPoolExecutor(most), threading.Event()
+    # The pool does not wait for a thread that it was starting when Ctrl-C came.
+    endings: list[threading.Event] = []
+
+    def act(item: T) -> R:
+        endings.append(ending := threading.Event())
+        try:
+            if is_over.is_set():
+                raise CancelledError
+            return action(item)
+        finally:
+            ending.set()
+
     try:
-        return list(pool.map(action, items))
+        return list(pool.map(act, items))
     finally:
+        is_over.set()
         pool.shutdown(cancel_futures=True)
+        for ending in endings:
+            ending.wait()

@@ -60,7 +60,9 @@ class DockerRuntime:
         resolved = {image: self._image(image) for image in set(named.values())}
         with self._store.change() as state:
             state.images = {role: resolved[image] for role, image in named.items()}
-        addresses = self._create_network().hosts()
+        # In a thread, or after Ctrl-C the engine could make it once the clean-up has looked.
+        [subnet] = in_parallel(DockerRuntime._create_network, [self])
+        addresses = subnet.hosts()
         next(addresses)  # the gateway
         with self._store.change() as state:
             state.hosts = {node: str(next(addresses)) for node in (*state.plan.nodes, MIGRATION)}
