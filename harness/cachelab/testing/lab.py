@@ -19,12 +19,13 @@ from cachelab.lab import health, lifecycle
 from cachelab.lab.lab import Lab as Servers
 from cachelab.lab.nodes import postgres
 from cachelab.runner.experiment import Experiment, Options, build_experiment
+from cachelab.runner.lab_check import load_startable_topology
 from cachelab.runner.run import Underway, conclude, running
 from cachelab.runner.session import RUNS_FOLDER, Session, default_out
 from cachelab.runner.standing import AD_HOC_INVARIANTS
 from cachelab.spec.base import format_duration
 from cachelab.spec.document import Document
-from cachelab.spec.loading import load_topology, parse_settings
+from cachelab.spec.loading import parse_settings
 from cachelab.spec.shipped import find
 from cachelab.spec.suggest import suggestion
 from cachelab.testing.faults import parse_fault, striking
@@ -170,7 +171,7 @@ class Lab:
         return self._session or _not_up()
 
     def _refresh(self) -> None:
-        topology = load_topology(self._topology_path, parse_settings(self._options.sets))
+        topology = load_startable_topology(self._topology_path, parse_settings(self._options.sets))
         self._require_session().fresh_lab(topology).progress("")
 
     def _claim_folder(self, name: str) -> Path:
