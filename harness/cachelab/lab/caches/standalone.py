@@ -5,6 +5,9 @@ from cachelab.lab.nodes import redis, sentinel
 from cachelab.lab.nodes.engine import engine_of
 from cachelab.lab.reconcile import enrol, reconcile
 from cachelab.lab.state import LabState
+from cachelab.lab.waiting import wait_for
+
+_RESTART_TIMEOUT_S = 60
 
 
 def form(lab: Lab, region: str) -> None:
@@ -56,7 +59,15 @@ def restore_roles(lab: Lab, region: str) -> None:
             state.cache_primaries[region] = nodes[0].name
             for node in nodes:
                 state.discard_data(node.name)
+            state.enrolled -= {node.name for node in nodes if node.role == "sentinel"}
         reconcile(lab)
+        servers = [node.name for node in lab.state.cache_members(region)]
+        wait_for(
+            lambda: all(redis.version(lab.state, name) for name in servers),
+            f"the cache in {region} to restart",
+            _RESTART_TIMEOUT_S,
+        )
+        form(lab, region)
 
 
 def promote(lab: Lab, replica: str) -> None:
