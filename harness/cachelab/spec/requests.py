@@ -2,12 +2,14 @@
 
 import re
 import zlib
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import ConfigDict, Field, JsonValue, StringConstraints, model_validator
 
 from cachelab.spec.base import Model
-from cachelab.spec.workload import Workload
+
+if TYPE_CHECKING:  # commands that send no load are spared its models
+    from cachelab.spec.workload import Workload
 
 Status = Annotated[int, Field(ge=200, le=599)]
 HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9!#$%&'*+.^_`|~-]+$")]
@@ -183,7 +185,7 @@ class Api(Model):
             return 1
         return zlib.crc32(key.encode()) % shards + 1 if self.shard_by else None
 
-    def unmapped(self, workload: Workload) -> list[str]:
+    def unmapped(self, workload: "Workload") -> list[str]:
         """What the workload needs and this service lacks, a sentence each.
 
         A client class is asked for its methods later, when the generator loads it.

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
-from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic.json_schema import JsonSchemaValue
 
 from cachelab.spec.base import format_duration
+from cachelab.spec.field_docs import WithFieldDocs
 from cachelab.spec.scenario import Scenario
 from cachelab.spec.topology import Topology
 from cachelab.spec.workload import Workload
@@ -40,7 +41,7 @@ def schema_text(kind: str) -> str:
     return json.dumps({"$schema": _DIALECT, **schema, "definitions": definitions}, indent=1) + "\n"
 
 
-class _AsTyped(GenerateJsonSchema):
+class _AsTyped(WithFieldDocs):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
