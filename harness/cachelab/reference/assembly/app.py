@@ -60,7 +60,9 @@ def assemble_loader(env: Environment) -> Api:
 class _Parts:
     def __init__(self, env: Environment) -> None:
         self._env, self._cache = env, env.settings.cache
-        self._servers = Servers(env, self._cache.timeout.total_seconds(), REJOIN_WAIT_S)
+        self._servers = Servers(
+            env, self._cache.timeout.total_seconds(), REJOIN_WAIT_S, self._cache.follow_redirects
+        )
         self._pools: list[Pool[Any, Any]] = []
         self._routers: list[Router] = []
         is_listening = self._cache.l1.entries or self._cache.staleness_bound

@@ -16,7 +16,13 @@ from cachelab.reference.environment import Environment
 class Servers:
     """Connects to each part when it is first asked for."""
 
-    def __init__(self, env: Environment, timeout_s: float, rejoin_wait_s: float = 0) -> None:
+    def __init__(
+        self,
+        env: Environment,
+        timeout_s: float,
+        rejoin_wait_s: float = 0,
+        follows_redirects: bool = True,
+    ) -> None:
         cache = env.settings.cache
         self.engine: Engine = (
             Memcached() if env.cache_layout == "memcached" else Redis(env.cache_password)
@@ -24,7 +30,7 @@ class Servers:
         self.keeping = Keeping(cache.ttl.total_seconds(), cache.ttl_jitter, cache.keep_not_found)
         self._env, self._cache = env, cache
         self._timeout_s, self._rejoin_wait_s = timeout_s, rejoin_wait_s
-        self._is_app = bool(rejoin_wait_s)
+        self._follows_redirects = follows_redirects
 
     @cached_property
     def cluster(self) -> Cluster | None:
@@ -35,7 +41,7 @@ class Servers:
             self._env.cache_nodes,
             lambda address: Node(address, engine.dialect, self._timeout_s, self._rejoin_wait_s),
             self._rejoin_wait_s,
-            learns=self._cache.follow_redirects or not self._is_app,
+            learns=self._follows_redirects,
         )
 
     @cached_property
