@@ -2,21 +2,25 @@
 
 import sys
 
-from granian.constants import HTTPModes, Interfaces
-from granian.log import LogLevels
-from granian.server.embed.asyncio import Server
-
 from cachelab.reference import process
-from cachelab.reference.assembly.app import assemble_app, assemble_loader
-from cachelab.reference.environment import Environment, read_environment
 
 MAX_CLIENTS = 16_384
 
 
-async def serve(env: Environment) -> None:
+async def serve() -> None:
+    with process.starting_up():
+        from granian.constants import HTTPModes, Interfaces
+        from granian.log import LogLevels
+        from granian.server.embed.asyncio import Server
+
+        from cachelab.reference.assembly.app import assemble_app, assemble_loader
+        from cachelab.reference.environment import read_environment
+
+        env = read_environment()
+        api = assemble_loader(env) if sys.argv[1:] == ["loader"] else assemble_app(env)
     # The embedded server runs in this process; Granian's usual one would start a second.
     await Server(
-        assemble_loader(env) if sys.argv[1:] == ["loader"] else assemble_app(env),
+        api,
         address=env.host,
         port=env.port,
         interface=Interfaces.ASGINL,
@@ -28,4 +32,4 @@ async def serve(env: Environment) -> None:
 
 
 if __name__ == "__main__":
-    process.run(serve(read_environment()))
+    process.run(serve())

@@ -5,7 +5,8 @@ import contextlib
 import gc
 import logging
 import os
-from collections.abc import Coroutine
+import sys
+from collections.abc import Coroutine, Iterator
 from typing import Any
 
 import uvloop
@@ -16,9 +17,19 @@ _tasks: set[asyncio.Task[None]] = set()  # the loop itself holds tasks only weak
 
 def run(main: Coroutine[Any, Any, None]) -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
-    gc.freeze()  # or each full collection walks every imported module, stalling all requests
     with contextlib.suppress(KeyboardInterrupt):
         uvloop.run(main)
+
+
+@contextlib.contextmanager
+def starting_up() -> Iterator[None]:
+    """Import and assemble in here: a lab waits for several of these processes at each reset."""
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"  # to look for any, it reads every package
+    sys.modules["gevent"] = None  # type: ignore[assignment]  # Granian imports it if it can
+    gc.disable()
+    yield
+    gc.freeze()  # or each full collection walks every imported module, stalling all requests
+    gc.enable()
 
 
 def spawn(work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:

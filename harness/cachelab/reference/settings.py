@@ -47,9 +47,7 @@ Duration = Annotated[
 class Model(BaseModel):
     """Frozen, and strict about names, so that a misspelt key is an error."""
 
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", use_attribute_docstrings=True, defer_build=True
-    )
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
 
 class Pool(Model):

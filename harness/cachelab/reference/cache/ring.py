@@ -1,6 +1,7 @@
 """Routing over independent servers, by a consistent-hash ring or by modulo."""
 
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from hashlib import blake2b
 
@@ -60,10 +61,10 @@ class ServerList:
         """Every slot that a node may come to own, whichever optional nodes are members."""
         if len(self._optional) > 1:
             return dict.fromkeys(self._listed, ALL_SLOTS)
-        reach: dict[Node, set[int]] = {}
-        for absent in ([], self._optional):
+        reach = defaultdict(list)
+        for absent in ([], *([node] for node in self._optional)):
             for slot, owner in enumerate(self._owners_without(absent)):
-                reach.setdefault(owner, set()).add(slot)
+                reach[owner].append(slot)
         return {node: frozenset(slots) for node, slots in reach.items()}
 
     def _redraw(self) -> None:
