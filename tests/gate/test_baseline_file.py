@@ -44,6 +44,7 @@ def test_a_file_saved_by_a_windows_editor_reads_the_same(path):
     [
         (lambda text: "<<<<<<< HEAD\n" + text, "line 1"),
         (lambda text: "[]", "no format number"),
+        (lambda text: "[" * 100_000, "is not a baseline"),
         (lambda text: text.replace('"format": 1', '"format": 2'), "newer cachelab"),
         (lambda text: text.replace("41.12", "NaN"), "finite"),
         (lambda text: text.replace("41.12, ", "", 1), "equally long"),

@@ -46,7 +46,7 @@ def prove(
 
     from rich.console import Console
 
-    from cachelab.history.atomic import write_atomically
+    from cachelab.gate.saving import save
     from cachelab.report.proof_terminal import print_proof, print_scenario
     from cachelab.runner.claims import load_claims
     from cachelab.runner.proving import Proving
@@ -69,5 +69,5 @@ def prove(
             print_proof(proof, console)
             if json:
                 echo(document)
-            write_atomically(out / "proof.json", document)
+            save(out / "proof.json", document)
     raise Exit(proof.exit_code)

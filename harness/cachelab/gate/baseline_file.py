@@ -5,15 +5,15 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from filelock import FileLock
-from platformdirs import user_cache_path
 from pydantic import JsonValue, ValidationError
 
 from cachelab.errors import InputError
 from cachelab.gate.baseline import ScenarioBaseline
 from cachelab.gate.conditions import changes, conditions_of
 from cachelab.gate.figure import known_breaches
-from cachelab.history.atomic import write_atomically
+from cachelab.gate.saving import save
 from cachelab.history.manifest import Manifest, Record
+from cachelab.lab.store import home
 
 BASELINE_FORMAT = 1
 CANDIDATE_NAME = "candidate-baseline.json"
@@ -40,7 +40,7 @@ def read_baselines(path: Path) -> dict[str, ScenarioBaseline]:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
         raise InputError(f"{path} is not a baseline: {place}: {first['msg']}") from None
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not a baseline: {error}") from None
     except (KeyError, TypeError):
         raise InputError(f"{path} is not a baseline: it has no format number") from None
@@ -48,15 +48,12 @@ def read_baselines(path: Path) -> dict[str, ScenarioBaseline]:
 
 def store_baselines(path: Path, scenarios: Mapping[str, ScenarioBaseline]) -> None:
     """Add or replace these scenarios, and keep the file's others."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        # The lock is kept out of the user's repository.
-        with FileLock(user_cache_path("cachelab", ensure_exists=True) / "baseline.lock"):
-            merged = dict(sorted({**read_baselines(path), **scenarios}.items()))
-            contents = _Contents(format=BASELINE_FORMAT, scenarios=merged)
-            write_atomically(path.resolve(), _laid_out(contents.model_dump(mode="json")) + "\n")
-    except OSError as error:
-        raise InputError(f"cannot write the baseline {path}: {error.strerror}") from None
+    # The lock is kept out of the user's repository.
+    with FileLock(home().parent / "baseline.lock"):
+        merged = dict(sorted({**read_baselines(path), **scenarios}.items()))
+        contents = _Contents(format=BASELINE_FORMAT, scenarios=merged)
+        target = path.resolve() if path.is_symlink() else path
+        save(target, _laid_out(contents.model_dump(mode="json")) + "\n")
 
 
 def baseline_for(manifest: Manifest, path: Path) -> ScenarioBaseline:

@@ -6,10 +6,9 @@ from pathlib import Path
 
 from cachelab.checks.evidence import Evidence
 from cachelab.checks.result import Report
-from cachelab.errors import InputError
 from cachelab.gate.baseline import ScenarioBaseline
 from cachelab.gate.result import GateReport
-from cachelab.history.atomic import write_atomically
+from cachelab.gate.saving import naming_failure, save
 from cachelab.history.folder import RunFolder
 from cachelab.report.html import render_html
 from cachelab.report.junit import render_junit
@@ -29,38 +28,28 @@ def write_reports(
     outline = outline_run(report)
     _write_summaries(run.path, [outline])
     page = render_html(loaded or Evidence.of_run(run), report, outline, baseline)
-    _write(run.path / HTML_NAME, page)
+    save(run.path / HTML_NAME, page)
 
 
 def write_gate_reports(gate: GateReport, baselines: Mapping[str, ScenarioBaseline]) -> None:
     """`gate.json`, `junit.xml` and `summary.md` for the whole, and a page for each worst run."""
     folder = Path(gate.folder)
     outlines = [outline_scenario(outcome) for outcome in gate.scenarios]
-    _write(folder / "gate.json", gate.model_dump_json(indent=1))
+    save(folder / "gate.json", gate.model_dump_json(indent=1))
     _write_summaries(folder, outlines, accept_command(gate))
     for outcome, outline in zip(gate.scenarios, outlines, strict=True):
         if outcome.worst_run:
             run = RunFolder(Path(outcome.worst_run.path))
             report = Report.model_validate_json((run.path / "report.json").read_bytes())
             page = render_html(Evidence.of_run(run), report, outline, baselines.get(outcome.name))
-            _write(run.path / HTML_NAME, page)
+            save(run.path / HTML_NAME, page)
 
 
 def _write_summaries(folder: Path, outlines: Sequence[Outline], accept: str | None = None) -> None:
     markdown = render_markdown(outlines, accept)
-    _write(folder / "junit.xml", render_junit(outlines))
-    _write(folder / "summary.md", markdown)
+    save(folder / "junit.xml", render_junit(outlines))
+    save(folder / "summary.md", markdown)
     if step_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
-        try:
-            with Path(step_summary).open("a", encoding="utf-8") as file:
-                file.write(f"\n{markdown}")
-        except OSError as error:
-            raise InputError(f"cannot append to GITHUB_STEP_SUMMARY: {error}") from None
-
-
-def _write(path: Path, text: str) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, text)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
+        path = Path(step_summary)
+        with naming_failure(path), path.open("a", encoding="utf-8") as file:
+            file.write(f"\n{markdown}")
