@@ -4,12 +4,14 @@ from datetime import timedelta
 
 import pytest
 
-from cachelab.checks.verdict import judge
+from cachelab.checks.evidence import Evidence
+from cachelab.checks.verdict import judge_evidence
 from cachelab.explore.outcome import Rule
 from cachelab.explore.reading import read_outcome
 from cachelab.explore.subject import Subject
 from cachelab.history.manifest import SweepRecord
 from cachelab.runner.experiment import Options, load_experiment
+from cachelab.runner.run import Judged
 from cachelab.spec.invariant import Invariant
 from tests.checks.runs import fault, quiet_load, read, save_run
 from tests.explore.worlds import schedule
@@ -22,6 +24,11 @@ def written(tmp_path, tried, **options):
     file = tmp_path / "found.yaml"
     Subject(Options(**options)).write(tried, file, comments=["a key\nfaults: [\x1b"])
     return load_experiment(str(file), Options())
+
+
+def outcome_of(tried, run):
+    evidence = Evidence.of_run(run)
+    return read_outcome(tried, run.path, Judged(judge_evidence(evidence, "trial"), evidence))
 
 
 def test_a_scenario_carries_the_settings_and_limits_and_the_users_win(tmp_path):
@@ -87,6 +94,6 @@ def test_only_errors_that_outlast_the_heal_are_a_failure_to_recover(
         invariants=[Invariant(metric="recovery_ms", max=6_000)],
         sweep=SweepRecord(keys=1, missed_keys=missed_keys),
     )
-    found = read_outcome(schedule(KILL, "flush virginia cache", recover_ms=5_000), run, judge(run))
+    found = outcome_of(schedule(KILL, "flush virginia cache", recover_ms=5_000), run)
     assert (Rule("recovery_ms") in found.breaches, found.is_ailing) == (is_broken, is_broken)
     assert found.bitten == [True, False]

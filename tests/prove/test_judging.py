@@ -18,6 +18,7 @@ from tests.gate.trials import reading, report
 PEAK = "db_reads_peak_per_s"
 LIMIT = Invariant(metric=PEAK, max=300)
 SLOWER = "set: {invalidator.delay: 1s}"
+EVIDENCE = object()
 
 
 @pytest.fixture
@@ -101,10 +102,10 @@ class Script:
     def __init__(self, *things):
         self._things = iter(things)
 
-    def run(self, experiment, out):
+    def run_for_evidence(self, experiment, out):
         if isinstance(thing := next(self._things), BaseException):
             raise thing
-        return thing
+        return thing, EVIDENCE
 
 
 def shown(proof):
@@ -137,3 +138,14 @@ def test_an_error_while_cleaning_up_after_ctrl_c_starts_no_further_run(scenario,
         list(proving.run(Script(judged(50), error, judged(50))))
     assert [it.verdict for it in proving.proof().scenarios] == ["inconclusive"] * 2
     assert "1 of 2 scenarios passed, 1 not run, and 0 of 1 controls" in shown(proving.proof())
+
+
+def test_only_a_run_that_fell_short_gets_a_page_from_what_is_loaded(
+    scenario, tmp_path, monkeypatch
+):
+    drawn = []
+    monkeypatch.setattr("cachelab.report.files.render_html", lambda *it: drawn.append(it[0]) or "")
+    claims = load_claims([scenario("a", f"{SLOWER}, breaks: {PEAK}")], Options())
+    list(Proving(claims, tmp_path).run(Script(judged(50), judged(50))))
+    assert drawn == [EVIDENCE]
+    assert list(tmp_path.rglob("*.html")) == [tmp_path / "a/control/report.html"]

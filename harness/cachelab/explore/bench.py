@@ -6,7 +6,6 @@ from pathlib import Path
 
 from rich.console import Console
 
-from cachelab.checks.result import Report
 from cachelab.errors import CachelabError
 from cachelab.explore.outcome import Outcome
 from cachelab.explore.reading import read_outcome
@@ -15,7 +14,7 @@ from cachelab.explore.subject import Subject
 from cachelab.history.folder import RunFolder
 from cachelab.lab.caches.layout import primaries
 from cachelab.runner.experiment import Experiment, load_experiment
-from cachelab.runner.run import run_experiment
+from cachelab.runner.run import Judged, run_for_evidence
 from cachelab.runner.session import Session
 
 # Each run leaves its rows, entries and logs behind, and integer keys run out.
@@ -46,26 +45,26 @@ class Bench:
         reuses = self._is_sound and not on_a_new_lab
         self._is_sound = False
         try:
-            report = self._run_as_it_stands(experiment, run) if reuses else None
-            found_ailing = reuses and report is None
-            report = report or self._session.run(experiment, run.path)
+            judged = self._run_as_it_stands(experiment, run) if reuses else None
+            found_ailing = reuses and judged is None
+            judged = judged or self._session.run_for_evidence(experiment, run.path)
         except CachelabError as error:
             self._failures += 1
             if self.runs == 1 or self._failures == _MOST_FAILURES_IN_A_ROW:
                 raise
             return Outcome(run.path, [False] * len(schedule.steps), doubts=[str(error)])
         self._failures = 0
-        outcome = replace(read_outcome(schedule, run, report), found_lab_ailing=found_ailing)
+        outcome = replace(read_outcome(schedule, run.path, judged), found_lab_ailing=found_ailing)
         self._lab = self._session.lab or self._lab
         self._is_sound = not outcome.is_ailing and self._is_as_good_as_new()
         if not (outcome.breaches or outcome.doubts or outcome.is_ailing):
             shutil.rmtree(run.path)
         return outcome
 
-    def _run_as_it_stands(self, experiment: Experiment, run: RunFolder) -> Report | None:
+    def _run_as_it_stands(self, experiment: Experiment, run: RunFolder) -> Judged | None:
         """None if the service no longer gets as far as the load."""
         try:
-            return run_experiment(self._lab, experiment, run.path, self._console)
+            return run_for_evidence(self._lab, experiment, run.path, self._console)
         except CachelabError:
             has_begun = (run.path / "run.json").exists() and run.read_manifest().load_start_ns
             if has_begun or self.runs == 1:

@@ -1,7 +1,8 @@
-"""Reading a trial's outcome from its run folder."""
+"""Reading a trial's outcome from its judged run."""
 
 import io
 from collections import defaultdict
+from pathlib import Path
 
 import polars as pl
 from rich.console import Console
@@ -13,8 +14,8 @@ from cachelab.checks.timeline import MILLISECOND_NS, NEVER_NS
 from cachelab.explore.findings import likeliest
 from cachelab.explore.outcome import RECOVERY_RULES, Breach, Outcome
 from cachelab.explore.schedule import Schedule
-from cachelab.history.folder import RunFolder
 from cachelab.report.explanations import print_explanations
+from cachelab.runner.run import Judged
 
 _LAST_STRETCH_MS = 500
 _HEALED_FOR_MS = 200
@@ -23,10 +24,10 @@ _EXPLAINED = 5
 _STORY_COLUMNS = 96
 
 
-def read_outcome(schedule: Schedule, run: RunFolder, report: Report) -> Outcome:
-    evidence = Evidence.of_run(run)
+def read_outcome(schedule: Schedule, path: Path, judged: Judged) -> Outcome:
+    report, evidence = judged
     healed_for_ms = schedule.recover_ms // 2 if schedule.recover_ms else _HEALED_FOR_MS
-    sweep = run.read_manifest().sweep
+    sweep = evidence.manifest.sweep if evidence.manifest else None
     is_ailing = not sweep or bool(sweep.missed_keys) or _keeps_failing(evidence, healed_for_ms)
     broken = (_breach(evidence, report, it) for it in report.invariants if it.status == "broken")
     breaches = {breach.rule: breach for breach in broken}
@@ -35,10 +36,10 @@ def read_outcome(schedule: Schedule, run: RunFolder, report: Report) -> Outcome:
         breaches = {rule: it for rule, it in breaches.items() if rule not in RECOVERY_RULES}
     unjudged = [it for it in report.invariants if it.status == "inconclusive"]
     doubts = [*report.doubts, *(f"{it.invariant.metric}: {it.detail}" for it in unjudged)]
-    return Outcome(run.path, bitten(schedule, report), breaches, doubts, is_ailing)
+    return Outcome(path, _bitten(schedule, report), breaches, doubts, is_ailing)
 
 
-def bitten(schedule: Schedule, report: Report) -> list[bool]:
+def _bitten(schedule: Schedule, report: Report) -> list[bool]:
     """For each fault of the schedule, whether it was seen to bite."""
     confirmed: dict[str, list[bool]] = defaultdict(list)
     for record in sorted(report.faults, key=lambda it: it.start_ns):

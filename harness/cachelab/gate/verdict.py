@@ -24,7 +24,7 @@ _STATUSES_BEST_FIRST = ("skipped", "holds", "fixed", "known", "inconclusive", "b
 
 
 def worst_verdict(verdicts: Iterable[Verdict]) -> Verdict:
-    """Nothing at all is inconclusive."""
+    """A failure outweighs a doubt, and nothing at all is inconclusive."""
     return max(verdicts, key=("pass", "inconclusive", "fail").index, default="inconclusive")
 
 

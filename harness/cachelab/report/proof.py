@@ -1,11 +1,11 @@
 """`proof.json`: whether each scenario passes, and whether its control breaks what it names."""
 
-from collections.abc import Iterable
 from typing import Literal
 
 from cachelab.checks.invariants import find_reading
 from cachelab.checks.result import EXIT_CODES, InvariantResult, Report, Verdict
 from cachelab.errors import InputError
+from cachelab.gate.verdict import worst_verdict
 from cachelab.history.manifest import Record
 from cachelab.spec.invariant import Invariant, Metric
 
@@ -88,11 +88,6 @@ class Proof(Record):
         return EXIT_CODES[self.verdict]
 
 
-def worst(verdicts: Iterable[Verdict]) -> Verdict:
-    """A failure outweighs a doubt."""
-    return max(verdicts, key=("pass", "inconclusive", "fail").index)
-
-
 def outcome_of(report: Report, breaks: Metric | None) -> Outcome:
     """Of a control that names `breaks` or, without that, of a defended run."""
     if breaks is None:
@@ -111,7 +106,7 @@ def prove_scenario(
     attempts = [defended, control] if control else [defended]
     return ScenarioProof(
         name=name,
-        verdict=worst(attempt.verdict for attempt in attempts),
+        verdict=worst_verdict(attempt.verdict for attempt in attempts),
         breaks=breaks,
         effect=_effect(breaks, defended.report, control.report) if breaks and control else None,
         seconds=sum(attempt.seconds for attempt in attempts),

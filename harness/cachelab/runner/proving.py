@@ -5,10 +5,12 @@ import traceback
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from cachelab.checks.evidence import Evidence
 from cachelab.errors import CachelabError, InputError
+from cachelab.gate.verdict import worst_verdict
 from cachelab.history.folder import RunFolder
 from cachelab.report.files import write_reports
-from cachelab.report.proof import Attempt, Proof, ScenarioProof, outcome_of, prove_scenario, worst
+from cachelab.report.proof import Attempt, Proof, ScenarioProof, outcome_of, prove_scenario
 from cachelab.runner.claims import Claim, by_lab
 from cachelab.runner.experiment import Experiment
 from cachelab.runner.session import Session
@@ -26,10 +28,8 @@ class Proving:
     def run(self, session: Session) -> Iterator[ScenarioProof]:
         """Yields each scenario when its last run ends."""
         for experiment in by_lab(list(self._claims.values())):
-            claim, folder = self._claims[experiment.name], self._folder(experiment)
-            attempt = self._attempts[folder] = self._attempt(session, claim, experiment)
-            if attempt.report and attempt.verdict != "pass":
-                write_reports(RunFolder(folder), attempt.report)
+            claim = self._claims[experiment.name]
+            self._attempt(session, claim, experiment)
             if all(self._folder(it) in self._attempts for it in claim.experiments):
                 yield self._scenario(claim)
 
@@ -37,7 +37,7 @@ class Proving:
         """What has not run is inconclusive."""
         scenarios = [self._scenario(claim) for claim in self._claims.values()]
         return Proof(
-            verdict=worst(scenario.verdict for scenario in scenarios),
+            verdict=worst_verdict(scenario.verdict for scenario in scenarios),
             folder=str(self._out),
             seconds=time.monotonic() - self._started,
             scenarios=scenarios,
@@ -54,10 +54,11 @@ class Proving:
         control = attempt(claim.control) if claim.control else None
         return prove_scenario(claim.name, claim.breaks, attempt(claim.defended), control)
 
-    def _attempt(self, session: Session, claim: Claim, experiment: Experiment) -> Attempt:
+    def _attempt(self, session: Session, claim: Claim, experiment: Experiment) -> None:
         folder, started = self._folder(experiment), time.monotonic()
+        evidence: Evidence | None = None
         try:
-            report = session.run(experiment, folder)
+            report, evidence = session.run_for_evidence(experiment, folder)
         except Exception as error:
             if _follows_an_interrupt(error):
                 raise KeyboardInterrupt from error
@@ -67,8 +68,10 @@ class Proving:
         else:
             breaks = claim.breaks if experiment.options.control else None
             attempt = Attempt(outcome=outcome_of(report, breaks), report=report)
-        seconds = time.monotonic() - started
-        return attempt.model_copy(update={"folder": str(folder), "seconds": seconds})
+        details = {"folder": str(folder), "seconds": time.monotonic() - started}
+        self._attempts[folder] = attempt.model_copy(update=details)
+        if attempt.report and attempt.verdict != "pass":
+            write_reports(RunFolder(folder), attempt.report, loaded=evidence)
 
 
 def _follows_an_interrupt(error: BaseException | None) -> bool:

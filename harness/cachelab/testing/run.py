@@ -10,10 +10,11 @@ from pathlib import Path
 
 from rich.console import Console
 
-from cachelab.checks.explain import explain
+from cachelab.checks.evidence import Evidence
+from cachelab.checks.explain import explain_evidence
 from cachelab.checks.invariants import find_reading, judge_invariant
 from cachelab.checks.result import Report
-from cachelab.checks.verdict import judge
+from cachelab.checks.verdict import judge_evidence
 from cachelab.errors import InputError
 from cachelab.history.folder import RunFolder
 from cachelab.report.explanations import print_explanations
@@ -54,20 +55,21 @@ class Run:
     def assert_passes(self, *limits: str) -> None:
         """These limits hold, and so do the scenario's and the default ones."""
         __tracebackhide__ = True
-        report = self._judge(self._parse(limits))
+        report, evidence = self._judge(self._parse(limits))
         if report.verdict != "pass":
             kind = Failed if report.verdict == "fail" else Inconclusive
-            raise kind(self._describe(report, limits))
+            raise kind(self._describe(report, evidence, limits))
 
     def assert_breaks(self, limit: str) -> None:
         """This limit is proven broken, in a run without doubts. It shows that a test can fail."""
         __tracebackhide__ = True
         [invariant] = self._parse([limit])
-        report = self._judge([invariant])
+        report, evidence = self._judge([invariant])
         status = judge_invariant(invariant, report.readings).status
         if report.doubts or status != "broken":
             kind = Failed if status == "holds" and not report.doubts else Inconclusive
-            raise kind(f"Expected proof that {limit} breaks.\n{self._describe(report, [limit])}")
+            seen = self._describe(report, evidence, [limit])
+            raise kind(f"Expected proof that {limit} breaks.\n{seen}")
 
     def metric(self, name: str) -> Bounds:
         """A figure, such as `window_p99_ms:frankfurt:during`, if the run can vouch for it."""
@@ -84,18 +86,24 @@ class Run:
     def _parse(self, limits: Sequence[str]) -> list[Invariant]:
         return [parse_limit(text, self.report.regions) for text in limits]
 
-    def _judge(self, extra: Sequence[Invariant]) -> Report:
+    def _judge(self, extra: Sequence[Invariant]) -> tuple[Report, Evidence | None]:
+        """The tables are loaded only if there is more to judge, and are not kept."""
         self._is_examined = True
-        return judge(RunFolder(self.path), extra) if extra else self.report
+        if not extra:
+            return self.report, None
+        evidence = Evidence.of_run(RunFolder(self.path))
+        return judge_evidence(evidence, self.report.name, extra), evidence
 
-    def _describe(self, report: Report, limits: Sequence[str]) -> str:
+    def _describe(self, report: Report, loaded: Evidence | None, limits: Sequence[str]) -> str:
         folder, text = RunFolder(self.path), io.StringIO()
+        evidence = loaded or Evidence.of_run(folder)
         console = Console(file=text, width=_MESSAGE_WIDTH, color_system=None)
         print_verdict(report, console)
         if report.verdict == "fail":
             console.print()
-            print_explanations(explain(folder, report, _EXPLAINED_BREACHES), report, console)
-        write_reports(folder, report)
+            explanations = explain_evidence(evidence, report, _EXPLAINED_BREACHES)
+            print_explanations(explanations, report, console)
+        write_reports(folder, report, loaded=evidence)
         options = [word for limit in limits for word in ("--limit", limit)]
         command = shlex.join(["cachelab", "explain", str(self.path), *options])
         return f"{text.getvalue().rstrip()}\n\nReport: {self.path / HTML_NAME}\nMore: {command}"
