@@ -9,8 +9,8 @@ from cachelab.checks.invariants import judge_invariant
 from cachelab.errors import InputError, LabError
 from cachelab.report.proof import Attempt, outcome_of, prove_scenario
 from cachelab.report.proof_terminal import print_proof
-from cachelab.runner.claims import by_lab, load_claims
-from cachelab.runner.experiment import Options
+from cachelab.runner.claims import by_lab, load_claims, require_limit_to_break
+from cachelab.runner.experiment import Options, load_experiment
 from cachelab.runner.proving import Proving
 from cachelab.spec.invariant import Invariant
 from tests.gate.trials import reading, report
@@ -54,6 +54,17 @@ def judged(value, invariant=LIMIT, upper="exact", errors=0, **changes):
 def test_a_control_that_could_prove_nothing_is_refused(scenario, control, sets, cause):
     with pytest.raises(InputError, match=cause):
         load_claims([scenario("a", control)], Options(sets=sets))
+
+
+def test_a_control_alone_needs_a_limit_to_break_which_may_be_typed(scenario):
+    def check(**options):
+        require_limit_to_break(load_experiment(file, Options(duration="5s", **options)))
+
+    file = scenario("a", f"{SLOWER}, breaks: hit_rate")
+    check()
+    check(control=True, limits=("hit_rate>=0.9",))
+    with pytest.raises(InputError, match="no limit"):
+        check(control=True)
 
 
 def test_runs_on_the_same_servers_are_side_by_side(scenario):

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from cachelab.checks.invariants import DEFAULT_INVARIANTS
+from cachelab.errors import InputError
 from cachelab.runner.experiment import Experiment, Options, load_experiment, load_experiments
 from cachelab.spec.document import Document
 from cachelab.spec.invariant import Metric
@@ -40,11 +41,21 @@ def load_claims(scenarios: Sequence[str], options: Options) -> list[Claim]:
         twin = None
         if control := defended.scenario.control:
             twin = load_experiment(scenario, replace(options, control=True))
-            if flaw := _flaw(control, defended, twin):
-                location, cause = flaw
-                raise Document.read(find("chaos", scenario)).error(["control", *location], cause)
+            require_limit_to_break(twin)
+            _require_one_defence_removed(control, defended, twin)
         claims.append(Claim(defended, twin))
     return claims
+
+
+def require_limit_to_break(experiment: Experiment) -> None:
+    """Refuses to run a control whose `breaks` names a metric that nothing limits."""
+    scenario = experiment.scenario
+    if not (experiment.options.control and scenario.control):
+        return
+    limited = dict.fromkeys(it.metric for it in (*scenario.invariants, *DEFAULT_INVARIANTS))
+    if (breaks := scenario.control.breaks) not in limited:
+        cause = f"the control breaks {breaks}, but the scenario sets no limit on that."
+        raise _error(experiment, ["breaks"], f"{cause} It limits {', '.join(limited)}")
 
 
 def by_lab(claims: Sequence[Claim]) -> list[Experiment]:
@@ -54,24 +65,19 @@ def by_lab(claims: Sequence[Claim]) -> list[Experiment]:
     return sorted(experiments, key=lambda it: labs.index(it.topology.infrastructure()))
 
 
-def _flaw(control: Control, defended: Experiment, twin: Experiment) -> tuple[list[str], str] | None:
-    """Where the control goes wrong, and how."""
-    limited = dict.fromkeys(
-        it.metric for it in (*defended.scenario.invariants, *DEFAULT_INVARIANTS)
-    )
-    if control.breaks not in limited:
-        return ["breaks"], (
-            f"the control breaks {control.breaks}, but the scenario sets no limit on that."
-            f" It limits {', '.join(limited)}"
-        )
+def _require_one_defence_removed(control: Control, defended: Experiment, twin: Experiment) -> None:
     for path in control.set:
         if path.startswith(WORKLOAD_PREFIX):
-            return ["set", path], f"a control keeps the offered load, so it cannot set {path}"
+            cause = f"a control keeps the offered load, so it cannot set {path}"
+            raise _error(twin, ["set", path], cause)
     same = twin.topology.model_copy(update={"description": defended.topology.description})
     if same == defended.topology and not control.faults:
         overruled = " once --set is applied" if defended.options.sets else ""
-        return [], (
-            f"the control changes nothing{overruled}: it needs a fault, or a setting that differs"
-            " from the scenario's"
-        )
-    return None
+        remedy = "it needs a fault, or a setting that differs from the scenario's"
+        raise _error(twin, [], f"the control changes nothing{overruled}: {remedy}")
+
+
+def _error(experiment: Experiment, location: Sequence[str], cause: str) -> InputError:
+    """With the file and line of that part of the control."""
+    _, scenario = experiment.invocation
+    return Document.read(find("chaos", scenario)).error(["control", *location], cause)
