@@ -13,7 +13,6 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 RETRY_PAUSE_S = 0.05
-_CONCURRENCY = 16
 
 
 def each_at_once(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
@@ -42,6 +41,7 @@ def persevere(
     items: Iterable[Item],
     patience_s: float,
     deadline_s: float = math.inf,
+    at_once: int = 16,
 ) -> list[Item]:
     """Try each item until it succeeds, and return those that never did.
 
@@ -60,5 +60,5 @@ def persevere(
                 waiting.append(item)
                 gevent.sleep(RETRY_PAUSE_S)
 
-    each_at_once(work, range(min(_CONCURRENCY, len(waiting))))
+    each_at_once(work, range(min(at_once, len(waiting))))
     return list(waiting)
