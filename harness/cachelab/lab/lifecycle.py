@@ -24,7 +24,7 @@ from cachelab.lab.ports import free_ports
 from cachelab.lab.reconcile import enrol, reconcile
 from cachelab.lab.state import LabState, Shard
 from cachelab.lab.store import DEFAULT_LAB, Store, creating_a_lab, lab_names
-from cachelab.lab.waiting import in_parallel
+from cachelab.lab.waiting import in_parallel, side_by_side
 from cachelab.spec.topology import Topology
 
 _LEAST_DATABASE_BYTES = 64 * 2**20
@@ -83,7 +83,7 @@ def reset(lab: Lab, topology: Topology) -> None:
     for number in state.plan.db_shards:
         _restore_database_roles(lab, number)
     restores = [partial(database.restore, lab.state, shard) for shard in lab.state.shards]
-    in_parallel(lambda step: step(), [*restores, partial(_empty_caches, lab)])
+    side_by_side(*restores, partial(_empty_caches, lab))
     with lab.store.change() as state:
         state.faults, state.failovers, state.runs = {}, [], 0
     _start_services(lab)
@@ -171,10 +171,8 @@ def _build(lab: Lab) -> None:
         health.wait_until_ready(lab, [node.name for node in lab.state.cache_members(region)])
         layout_of(state).form(lab, region)
 
-    def prepare(region: str | None) -> None:
-        return form_cache(region) if region else _prepare_database(lab)
-
-    in_parallel(prepare, [None, *state.plan.cache_regions])
+    caches = (partial(form_cache, region) for region in state.plan.cache_regions)
+    side_by_side(partial(_prepare_database, lab), *caches)
     _start_services(lab)
 
 
@@ -183,19 +181,20 @@ def _prepare_database(lab: Lab) -> None:
     health.wait_until_ready(lab, state.primaries)
     for shard in state.shards:
         database.create(state, shard)
-    enrol(lab, [state.plan.nodes[standby] for standby in state.standbys])
-    for shard in state.shards if state.topology.service.migrate else ():
-        _migrate(lab, shard)
+    standbys = [state.plan.nodes[standby] for standby in state.standbys]
+    side_by_side(partial(_migrate, lab), partial(enrol, lab, standbys))
     health.wait_until_ready(lab, state.standbys)
     in_parallel(lambda shard: database.finish(state, shard), state.shards)
 
 
-def _migrate(lab: Lab, shard: Shard) -> None:
-    timeout_s = lab.state.topology.service.start_timeout.total_seconds()
-    launch = service.launch_migration(lab.state, shard.number, lab.runtime.python)
-    if (code := lab.runtime.run(launch, timeout_s)) != 0:
-        outcome = f"exited with {code}" if code else f"took over {timeout_s:g} s"
-        raise lab.failure(MIGRATION, f"the service's migration {outcome} on {shard.primary}")
+def _migrate(lab: Lab) -> None:
+    state = lab.state
+    timeout_s = state.topology.service.start_timeout.total_seconds()
+    for shard in state.shards if state.topology.service.migrate else ():
+        launch = service.launch_migration(state, shard.number, lab.runtime.python)
+        if (code := lab.runtime.run(launch, timeout_s)) != 0:
+            outcome = f"exited with {code}" if code else f"took over {timeout_s:g} s"
+            raise lab.failure(MIGRATION, f"the service's migration {outcome} on {shard.primary}")
 
 
 def _start_services(lab: Lab) -> None:

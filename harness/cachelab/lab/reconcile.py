@@ -10,7 +10,7 @@ from cachelab.lab.lab import Lab
 from cachelab.lab.links import desired_proxies
 from cachelab.lab.nodes import postgres, redis
 from cachelab.lab.nodes.toxiproxy import Toxiproxy, ToxiproxySilentError
-from cachelab.lab.plan import TOXIPROXY, Node
+from cachelab.lab.plan import MIGRATION, TOXIPROXY, Node
 from cachelab.lab.state import LabState, Shard
 from cachelab.lab.waiting import poll
 
@@ -23,7 +23,7 @@ def reconcile(lab: Lab) -> None:
         state, alive = lab.state, lab.runtime.alive()
         wanted = state.enrolled - state.killed
         restarting = state.to_restart - state.paused
-        doomed = alive.keys() - (wanted - restarting)
+        doomed = alive.keys() - (wanted - restarting) - {MIGRATION}
         frozen = {node for node, liveness in alive.items() if liveness == "paused"}
         # Resumed first: Toxiproxy can wedge on a link whose end has stopped reading.
         lab.runtime.resume(frozen - state.paused - doomed)

@@ -54,3 +54,8 @@ def in_parallel(action: Callable[[T], R], items: Iterable[T], most: int = 32) ->
         pool.shutdown(cancel_futures=True)
         for ending in endings:
             ending.wait()
+
+
+def side_by_side(*steps: Callable[[], object]) -> None:
+    """`in_parallel`, for steps that differ."""
+    in_parallel(lambda step: step(), steps)
