@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from cachelab.errors import InputError, LabError
@@ -49,14 +49,17 @@ def require_lab_database(
             engine_of(state).flush(state, node)
         read(instance)
 
-    for name in instances:
-        for how in (partial(read, name), partial(read_uncached, name)):
-            if queries := _caused_queries(how, observers):
-                break
-        else:
+    ways = {name: partial(read, name) for name in instances}
+    caused = _caused_queries(ways, observers)
+    retried = {name: partial(read_uncached, name) for name in instances if not caused[name]}
+    if retried:
+        ways |= retried
+        caused |= _caused_queries(retried, observers)
+    can_tell = is_whole and len(shards) > 1
+    for name, queries in caused.items():
+        if not queries:
             raise InputError(str(lab.failure(name, _NOT_SEEN)))
-        can_tell = is_whole and len(shards) > 1
-        if can_tell and (unread := _unread_shards(how, most_reads, queries, observers)):
+        if can_tell and (unread := _unread_shards(ways[name], most_reads, queries, observers)):
             problem = _SHARD_NOT_SEEN.format(reads=most_reads, shard=unread[0])
             raise InputError(str(lab.failure(name, problem)))
 
@@ -86,8 +89,10 @@ def _unread_shards(
     return unread()
 
 
-def _caused_queries(read: Callable[[], None], observers: Observers) -> list[str]:
-    """The queries that come with every one of a few reads, and stop when they stop.
+def _caused_queries(
+    ways: Mapping[str, Callable[[], None]], observers: Observers
+) -> dict[str, list[str]]:
+    """By instance: the queries that come with every one of a few reads, and stop when they stop.
 
     A health check on a timer that is frequent enough for the first goes on in the pause.
     """
@@ -96,16 +101,20 @@ def _caused_queries(read: Callable[[], None], observers: Observers) -> list[str]
         observers.sample_databases()
         return sum((observer.statements.copy() for observer in observers.databases), Counter())
 
-    before = counts()
-    began_s = time.monotonic()
-    with_each: list[Counter[str]] = []
-    for _ in range(_READS):
+    def queries_with(read: Callable[[], None]) -> Counter[str]:
+        before = counts()
         read()
-        if not poll(lambda: counts() - before, _LATE_COUNT_S):  # noqa: B023
-            return []
-        after = counts()
-        with_each.append(after - before)
-        before = after
-    time.sleep(max(time.monotonic() - began_s, _SHORTEST_PAUSE_S))
+        return counts() - before if poll(lambda: counts() - before, _LATE_COUNT_S) else Counter()
+
+    pause_s = _SHORTEST_PAUSE_S
+    least: dict[str, Counter[str]] = {}
+    for name, read in ways.items():
+        began_s = time.monotonic()
+        least[name] = queries_with(read)
+        for _ in range(_READS - 1):
+            least[name] = least[name] and least[name] & queries_with(read)
+        pause_s = max(pause_s, time.monotonic() - began_s)
+    before = counts()
+    time.sleep(pause_s)
     unprompted = counts() - before
-    return [it for it in with_each[0] if all(unprompted[it] < seen[it] for seen in with_each)]
+    return {name: list(seen - unprompted) for name, seen in least.items()}
