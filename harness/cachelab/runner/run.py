@@ -55,13 +55,8 @@ class Judged(NamedTuple):
     evidence: Evidence
 
 
-def run_experiment(lab: Lab, experiment: Experiment, out: Path, console: Console) -> Report:
-    """Fill the folder `out` on the lab as it stands, and judge it."""
-    return run_for_evidence(lab, experiment, out, console).report
-
-
 def run_for_evidence(lab: Lab, experiment: Experiment, out: Path, console: Console) -> Judged:
-    """The same, for a caller that goes on to read the run's tables."""
+    """Fill the folder `out` on the lab as it stands, and judge it."""
     with running(lab, experiment, out, console):
         pass
     return conclude(lab, out)
