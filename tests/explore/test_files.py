@@ -14,10 +14,11 @@ from cachelab.runner.experiment import Options, load_experiment
 from cachelab.runner.run import Judged
 from cachelab.spec.invariant import Invariant
 from tests.checks.runs import fault, quiet_load, read, save_run
-from tests.explore.worlds import schedule
+from tests.explore.worlds import WORKLOAD, schedule
 from tests.own_service.files import LIGHT, SHOP
 
 KILL = "kill virginia app"
+WATCHED = schedule(KILL, "flush virginia cache", recover_ms=3_700)
 
 
 def written(tmp_path, tried, **options):
@@ -29,6 +30,20 @@ def written(tmp_path, tried, **options):
 def outcome_of(tried, run):
     evidence = Evidence.of_run(run)
     return read_outcome(tried, run.path, Judged(judge_evidence(evidence, "trial"), evidence))
+
+
+def failing_run(folder, errors_until, healed_at, missed_keys, invariants):
+    errors = [
+        read("calm", None, at, outcome="unknown", error="reset")
+        for at in range(2_000, errors_until, 100)
+    ]
+    return save_run(
+        folder,
+        [*quiet_load(), *errors],
+        faults=[fault(2_000, healed_at, kind="kill")],
+        invariants=invariants,
+        sweep=SweepRecord(keys=1, missed_keys=missed_keys),
+    )
 
 
 def test_a_scenario_carries_the_settings_and_limits_and_the_users_win(tmp_path):
@@ -49,6 +64,29 @@ def test_a_scenario_carries_the_settings_and_limits_and_the_users_win(tmp_path):
     ]
     assert [(it.do, it.role, it.length) for it in found.scenario.faults] == [("kill", "app", None)]
     assert found.scenario.settle == timedelta(seconds=1)
+
+
+SURGE = {"at": "1900ms", "times": 2}
+
+
+@pytest.mark.parametrize(
+    ("drawn", "sets"),
+    [
+        ({"spikes": [SURGE | {"for": "500ms"}]}, ()),
+        ({"steps": [SURGE]}, ()),
+        ({}, ("workload.steps=[{at: 1900ms, times: 2}]",)),
+    ],
+)
+def test_a_shortened_load_still_reaches_its_spike_or_step(tmp_path, drawn, sets):
+    found = written(tmp_path, schedule(KILL, length_ms=1000, workload=WORKLOAD | drawn), sets=sets)
+    assert found.duration == timedelta(milliseconds=2400)
+
+
+def test_a_schedule_shrunk_to_no_fault_has_no_limit_on_a_faults_phase(tmp_path):
+    limits = ("error_rate:before=0.1", "error_rate:during=0.1", "error_rate:after=0.1")
+    found = written(tmp_path, schedule(), limits=limits)
+    assert [it.phase for it in found.scenario.invariants] == ["before"]
+    assert len(written(tmp_path, schedule(KILL), limits=limits).scenario.invariants) == 3
 
 
 def test_paths_are_respelt_and_secrets_stay_out(tmp_path, monkeypatch):
@@ -83,17 +121,25 @@ def test_recovery_is_an_invariant_with_calm_before_and_after(tmp_path):
 def test_only_errors_that_outlast_the_heal_are_a_failure_to_recover(
     tmp_path, errors_until, healed_at, missed_keys, is_broken
 ):
-    errors = [
-        read("calm", None, at, outcome="unknown", error="reset")
-        for at in range(2_000, errors_until, 100)
-    ]
-    run = save_run(
-        tmp_path,
-        [*quiet_load(), *errors],
-        faults=[fault(2_000, healed_at, kind="kill")],
-        invariants=[Invariant(metric="recovery_ms", max=6_000)],
-        sweep=SweepRecord(keys=1, missed_keys=missed_keys),
-    )
-    found = outcome_of(schedule(KILL, "flush virginia cache", recover_ms=5_000), run)
+    run = failing_run(tmp_path, errors_until, healed_at, missed_keys, WATCHED.recovery_limits[:1])
+    found = outcome_of(WATCHED, run)
     assert (Rule("recovery_ms") in found.breaches, found.is_ailing) == (is_broken, is_broken)
     assert found.bitten == [True, False]
+
+
+def test_a_slow_recovery_still_breaks_the_users_own_limit(tmp_path):
+    own = Invariant(metric="recovery_ms", max=1_000)
+    run = failing_run(tmp_path, 9_300, 3_000, 0, [own, WATCHED.recovery_limits[0]])
+    assert [it.invariant for it in outcome_of(WATCHED, run).breaches.values()] == [own]
+
+
+def test_a_run_that_cannot_vouch_is_not_conclusive(tmp_path):
+    def saved(name, **changes):
+        run = save_run(tmp_path / name, quiet_load(), faults=[fault(2_000, 3_000)], **changes)
+        return outcome_of(schedule(KILL), run)
+
+    assert saved("sound").is_conclusive
+    assert not saved("unfinished", finished=False).is_conclusive
+    assert not saved(
+        "unjudged", invariants=[Invariant(metric="window_p50_ms", max=9)]
+    ).is_conclusive

@@ -52,7 +52,8 @@ class Bench:
             self._failures += 1
             if self.runs == 1 or self._failures == _MOST_FAILURES_IN_A_ROW:
                 raise
-            return Outcome(run.path, [False] * len(schedule.steps), doubts=[str(error)])
+            unbitten = [False] * len(schedule.steps)
+            return Outcome(run.path, unbitten, doubts=[str(error)], is_ailing=True)
         self._failures = 0
         outcome = replace(read_outcome(schedule, run.path, judged), found_lab_ailing=found_ailing)
         self._lab = self._session.lab or self._lab

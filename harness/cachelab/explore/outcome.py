@@ -22,11 +22,6 @@ class Rule(NamedTuple):
     phase: Phase | None = None
 
 
-RECOVERY_RULES = (Rule("recovery_ms"), Rule("staleness_max_ms"))
-"""After a heal, errors must cease and changes must reach readers again."""
-STUCK_METRIC: Metric = "stuck_keys"
-
-
 class Breach(NamedTuple):
     """A broken invariant."""
 
@@ -61,7 +56,7 @@ class Outcome:
     breaches: Mapping[Rule, Breach] = field(default_factory=dict)
     doubts: Sequence[str] = ()
     is_ailing: bool = False
-    """After the last heal, requests kept failing or the sweep went without answers."""
+    """It ended in an error, requests kept failing after the last heal, or the sweep failed."""
     found_lab_ailing: bool = False
     """It could not begin on the lab as the run before had left it."""
 

@@ -12,7 +12,7 @@ from cachelab.checks.explain import explain_evidence
 from cachelab.checks.result import InvariantResult, Report
 from cachelab.checks.timeline import MILLISECOND_NS, NEVER_NS
 from cachelab.explore.findings import likeliest
-from cachelab.explore.outcome import RECOVERY_RULES, Breach, Outcome
+from cachelab.explore.outcome import Breach, Outcome
 from cachelab.explore.schedule import Schedule
 from cachelab.report.explanations import print_explanations
 from cachelab.runner.run import Judged
@@ -29,11 +29,11 @@ def read_outcome(schedule: Schedule, path: Path, judged: Judged) -> Outcome:
     healed_for_ms = schedule.recover_ms // 2 if schedule.recover_ms else _HEALED_FOR_MS
     sweep = evidence.manifest.sweep if evidence.manifest else None
     is_ailing = not sweep or bool(sweep.missed_keys) or _keeps_failing(evidence, healed_for_ms)
-    broken = (_breach(evidence, report, it) for it in report.invariants if it.status == "broken")
-    breaches = {breach.rule: breach for breach in broken}
-    # These metrics also count a slow heal and a cold cache, which are no failure to recover.
-    if schedule.recover_ms is not None and not is_ailing:
-        breaches = {rule: it for rule, it in breaches.items() if rule not in RECOVERY_RULES}
+    # These limits also count a slow heal and a cold cache, which are no failure to recover.
+    excused = [] if is_ailing else schedule.recovery_limits
+    broken = (it for it in report.invariants if it.status == "broken")
+    found = (_breach(evidence, report, it) for it in broken if it.invariant not in excused)
+    breaches = {breach.rule: breach for breach in found}
     unjudged = [it for it in report.invariants if it.status == "inconclusive"]
     doubts = [*report.doubts, *(f"{it.invariant.metric}: {it.detail}" for it in unjudged)]
     return Outcome(path, _bitten(schedule, report), breaches, doubts, is_ailing)

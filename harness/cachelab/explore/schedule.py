@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 
 from cachelab.explore.moves import Move
 from cachelab.spec.base import format_duration
+from cachelab.spec.invariant import Invariant, Metric
 
 FIRST_FAULT_MS = 200
+_RECOVERY_METRICS: tuple[Metric, ...] = ("recovery_ms", "staleness_max_ms")
 
 
 def format_ms(milliseconds: int) -> str:
@@ -48,6 +50,15 @@ class Schedule:
     @property
     def moves(self) -> set[Move]:
         return {step.move for step in self.steps}
+
+    @property
+    def recovery_limits(self) -> list[Invariant]:
+        """By `recover_ms` after the last heal, errors must cease and changes reach readers."""
+        if self.recover_ms is None:
+            return []
+        first_ms = self.steps[0].at_ms if self.steps else FIRST_FAULT_MS
+        most_ms = self.length_ms - first_ms + self.recover_ms
+        return [Invariant(metric=metric, max=most_ms) for metric in _RECOVERY_METRICS]
 
     def end_ms(self, step: Step) -> int:
         """When a fault is healed, or done."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 from cachelab.checks.result import Verdict
 from cachelab.explore.coverage import Coverage
 from cachelab.explore.findings import Case, Finding, Sighting, group_of
-from cachelab.explore.outcome import STUCK_METRIC, Outcome
+from cachelab.explore.outcome import Outcome
 from cachelab.explore.pursuit import Pursuit
 from cachelab.explore.schedule import Schedule
 
@@ -83,7 +83,7 @@ class Search:
             if is_done():
                 return
             sighting = Sighting(schedule, breach, outcome.path)
-            is_doubtful = schedule.is_hasty and breach.invariant.metric == STUCK_METRIC
+            is_doubtful = schedule.is_hasty and breach.invariant.metric == "stuck_keys"
             case = Case(sighting, is_proven=not (is_doubtful or schedule.recover_ms))
             if finding := group_of(self.findings, schedule, breach):
                 finding.sightings.append(sighting)

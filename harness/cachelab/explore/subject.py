@@ -3,7 +3,7 @@
 import io
 import os
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
@@ -13,8 +13,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap
 
 from cachelab.explore import workloads
-from cachelab.explore.outcome import RECOVERY_RULES
-from cachelab.explore.schedule import FIRST_FAULT_MS, Schedule, format_ms
+from cachelab.explore.schedule import Schedule, format_ms
 from cachelab.history.atomic import write_atomically
 from cachelab.report.outline import printable
 from cachelab.runner.experiment import Options, build_experiment
@@ -23,11 +22,13 @@ from cachelab.spec.document import Document
 from cachelab.spec.loading import WORKLOAD_PREFIX, parse_settings
 from cachelab.spec.secrets import hide_setting
 from cachelab.spec.shipped import Folder, find
+from cachelab.spec.workload import Workload
 
 _HASTY_SETTLE = "300ms"
 _WINDOW_PROBES_PER_S = 40
 _BASELINE_MS = 1000
 _AFTERMATH_MS = 2000
+_SURGE_MS = 500
 
 
 class Subject:
@@ -70,23 +71,23 @@ class Subject:
 
     def scenario(self, schedule: Schedule, folder: Path) -> dict[str, Any]:
         """The contents of a file in `folder`."""
-        invariants = [limit.model_dump(exclude_none=True) for limit in self._limits]
+        limits = [it for it in self._limits if schedule.steps or it.phase in (None, "before")]
+        limits += schedule.recovery_limits
         before_ms, after_ms = 0, schedule.calm_ms
         if any(limit.phase or limit.metric == "recovery_ms" for limit in self._limits):
             before_ms, after_ms = _BASELINE_MS, _AFTERMATH_MS + self._recovery_limit_ms()
         if schedule.recover_ms is not None:
             before_ms, after_ms = _BASELINE_MS, max(after_ms, schedule.recover_ms + _AFTERMATH_MS)
-            first_ms = schedule.steps[0].at_ms if schedule.steps else FIRST_FAULT_MS
-            most_ms = schedule.length_ms - first_ms + schedule.recover_ms
-            invariants += [{"metric": rule.metric, "max": most_ms} for rule in RECOVERY_RULES]
+        settings = self._set(schedule)
+        duration_ms = max(before_ms + schedule.length_ms + after_ms, _end_of_surges_ms(settings))
         settle = None if self._settle is None else format_duration(self._settle)
         return {
             **{key: _locate(*source, folder) for key, source in self._sources.items()},
-            "set": self._set(schedule),
-            "duration": format_ms(before_ms + schedule.length_ms + after_ms),
+            "set": settings,
+            "duration": format_ms(duration_ms),
             "settle": settle or (_HASTY_SETTLE if schedule.is_hasty else None),
             "faults": schedule.faults(before_ms, heal_all=bool(after_ms)),
-            "invariants": invariants,
+            "invariants": [limit.model_dump(exclude_none=True) for limit in limits],
         }
 
     def _recovery_limit_ms(self) -> int:
@@ -108,6 +109,14 @@ class Subject:
             settings.pop(path, None)  # they apply in order, and the user's must come last
             settings[path] = value
         return settings
+
+
+def _end_of_surges_ms(settings: Mapping[str, Any]) -> int:
+    """A scenario is refused if its load ends before one of its steps or spikes begins."""
+    given = {key: settings.get(WORKLOAD_PREFIX + key) or [] for key in ("steps", "spikes")}
+    surges = Workload.model_validate(given)
+    starts = [it.at for it in surges.steps] + [it.at for it in surges.spikes]
+    return max((at // timedelta(milliseconds=1) + _SURGE_MS for at in starts), default=0)
 
 
 def _locate(kind: Folder, name: str, folder: Path) -> str:
