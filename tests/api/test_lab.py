@@ -1,11 +1,13 @@
 """The Python API, without the plugin."""
 
 import math
+from types import SimpleNamespace
 
 import pytest
 import requests
 
 from cachelab.faults import catalogue
+from cachelab.runner.session import Session
 from cachelab.spec.faults import Flush
 from cachelab.testing import Failed, Inconclusive, InputError, Lab
 from tests.own_service.files import BRIEF, SHOP
@@ -105,3 +107,13 @@ def test_a_wrong_load_is_refused(shop):
         shop.run(duraton="1s")
     with pytest.raises(InputError, match="not up"):
         Lab(SHOP).run()
+
+
+def test_no_second_lab_starts_that_nothing_would_take_down(monkeypatch):
+    started, servers = [], SimpleNamespace(progress=print)
+    monkeypatch.setattr(Session, "fresh_lab", lambda *_: started.append(1) or servers)
+    with Lab(SHOP) as lab, pytest.raises(InputError, match="already up"), lab:
+        pass
+    with pytest.raises(InputError, match="not up"):
+        lab.reset()
+    assert started == [1]

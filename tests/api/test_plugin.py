@@ -29,6 +29,15 @@ def test_first(lab):
 def test_that_asserts_nothing(lab):
     lab.run(workload={str(LIGHT)!r}, duration="1s")
 
+@pytest.fixture
+def in_the_background(lab):
+    with lab.load(workload={str(LIGHT)!r}, duration="1s"):
+        yield
+
+@pytest.mark.cachelab(set={{"service.env.HABITS": "forget-to-delete"}})
+def test_whose_fixture_asserts_nothing(in_the_background):
+    pass
+
 def test_same_lab_as_good_as_new(lab):
     assert [lab.url()] == urls
     assert session.get(lab.url() + "/products/a").status_code == 404
@@ -81,10 +90,11 @@ def test_one_lab_is_reset_between_tests_and_an_unread_verdict_fails(tmp_path):
         "cachelab_runtime = process\ncachelab_out = runs\n"
     )
     output, _ = start_pytest(tmp_path, SUITE).communicate(timeout=300)
-    assert "1 failed, 2 passed" in output, output
+    assert "1 failed, 3 passed, 1 error" in output, output
+    assert "ERROR test_mine.py::test_whose_fixture_asserts_nothing" in output
     assert "FAILED test_mine.py::test_that_asserts_nothing" in output
     assert "lost delete" in output
-    assert len(list(tmp_path.glob("runs/*/report.html"))) == 1
+    assert len(list(tmp_path.glob("runs/*/report.html"))) == 2
     assert not list(tmp_path.glob("home/labs/*.json"))
 
 

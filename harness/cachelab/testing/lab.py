@@ -18,6 +18,7 @@ from cachelab.history.manifest import FaultRecord
 from cachelab.lab import health, lifecycle
 from cachelab.lab.lab import Lab as Servers
 from cachelab.lab.nodes import postgres
+from cachelab.runner.claims import require_limit_to_break
 from cachelab.runner.experiment import Experiment, Options, build_experiment
 from cachelab.runner.lab_check import load_startable_topology
 from cachelab.runner.run import Underway, conclude, running
@@ -69,7 +70,10 @@ class Lab:
         self._runs: list[Run] = []
 
     def __enter__(self) -> Self:
+        if self._session:
+            raise InputError("The lab is already up: leave its `with` block before you enter again")
         with ExitStack() as stack:
+            stack.callback(setattr, self, "_session", None)
             stack.enter_context(_termination_as_interrupt())
             self._session = stack.enter_context(Session(self._options, console=self._console))
             self._refresh()
@@ -205,9 +209,11 @@ class Lab:
             return build_experiment("load", document, options, ["load"], Path(), state.topology)
         path = find("chaos", str(scenario))
         document, invocation = Document.read(path), ["run", str(scenario)]
-        return build_experiment(
+        experiment = build_experiment(
             path.stem, document, options, invocation, path.parent, state.topology
         )
+        require_limit_to_break(experiment)
+        return experiment
 
 
 def _not_up() -> NoReturn:

@@ -37,7 +37,12 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
     """Here, and not in the fixture's teardown, so that the test is reported as failed."""
     __tracebackhide__ = True
-    yield
+    try:
+        yield
+    except BaseException:
+        if lab := item.stash.get(_LAB, None):
+            lab._runs.clear()  # the test has its outcome, and needs no second one
+        raise
     if lab := item.stash.get(_LAB, None):
         lab.assert_unexamined_runs_pass()
 
@@ -94,7 +99,7 @@ def lab(request: pytest.FixtureRequest, _cachelab_bench: _Bench) -> Iterator["La
     lab = _cachelab_bench.lab(topology or "two-region", runtime or None, settings)
     request.node.stash[_LAB] = lab
     yield lab
-    lab._runs.clear()  # those of a test that failed must not fail the next
+    lab.assert_unexamined_runs_pass()  # those that ended in another fixture's teardown
 
 
 def _configured(config: pytest.Config, name: str) -> tuple[str, Path]:
