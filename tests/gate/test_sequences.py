@@ -1,6 +1,7 @@
 """When baselines, gates and comparisons run again and when they stop, given scripted runs."""
 
 import json
+import shutil
 from datetime import timedelta
 from types import SimpleNamespace
 
@@ -10,6 +11,7 @@ from cachelab.errors import InputError, LabError
 from cachelab.gate.baseline import summarise
 from cachelab.gate.baseline_file import store_baselines
 from cachelab.gate.tolerance import Tolerances
+from cachelab.report.outline import accept_command
 from cachelab.runner.baselining import read_candidates, record_baseline
 from cachelab.runner.comparing import run_comparison
 from cachelab.runner.experiment import Options, load_experiment
@@ -103,6 +105,12 @@ def test_a_broken_invariant_cannot_be_accepted(gate, tmp_path):
         read_candidates(tmp_path / "out", [])
 
 
+def test_accepting_is_offered_for_a_regression_and_not_for_a_breach(gate, tmp_path):
+    assert "baseline steady --from" in accept_command(gate(*[trial(66)] * 3))
+    shutil.rmtree(tmp_path / "out")
+    assert accept_command(gate(trial(66), trial(66), BROKEN)) is None
+
+
 def test_a_baseline_takes_only_runs_that_pass(tmp_path, steady):
     def record(name, *runs):
         return record_baseline(Script(tmp_path / name, *runs), steady, 3)
@@ -124,6 +132,12 @@ def test_a_comparison_takes_turns_and_judges_the_second(tmp_path, steady, before
     assert len(report.scenarios[0].differences) == 2
 
 
+def test_a_breach_fails_a_comparison_that_the_lab_cuts_short(tmp_path, steady):
+    script = Script(tmp_path, trial(), BROKEN, LabError("the engine stopped"))
+    (outcome,) = run_comparison(script, steady, steady, Tolerances(), 3, HOUR).scenarios
+    assert (outcome.verdict, outcome.reasons) == ("fail", ["the engine stopped"])
+
+
 def test_a_comparison_with_nothing_sound_before_cannot_pass(tmp_path, steady):
     script = Script(tmp_path, *[STARVED, trial(), trial(), STARVED] * 5)
     assert run_comparison(script, steady, steady, Tolerances(), 3, HOUR).verdict == "inconclusive"
@@ -132,4 +146,13 @@ def test_a_comparison_with_nothing_sound_before_cannot_pass(tmp_path, steady):
 def test_earlier_runs_are_never_overwritten(tmp_path):
     (tmp_path / "gate.json").touch()
     with pytest.raises(InputError, match="not an empty folder"):
-        open_trials(Options(), False, tmp_path, None).__enter__()
+        open_trials([], Options(), False, tmp_path, None).__enter__()
+
+
+def test_what_the_runtime_cannot_run_is_refused_before_the_first_run(tmp_path, steady, monkeypatch):
+    def refuse(*_):
+        raise InputError("it needs Docker")
+
+    monkeypatch.setattr("cachelab.runner.session.choose_runtime", refuse)
+    with pytest.raises(InputError, match="needs Docker"):
+        open_trials([steady], Options(), False, tmp_path, None).__enter__()

@@ -96,7 +96,8 @@ def baseline(
         raise InputError("name the scenarios to record, or accept a gate's figures with --from DIR")
     options = shared_options(locals())
     experiments = load_experiments(scenarios, options)
-    with open_trials(options, keep, out or default_out("baseline"), console) as trials:
+    folder = out or default_out("baseline")
+    with open_trials(experiments, options, keep, folder, console) as trials:
         for experiment in experiments:
             recorded = record_baseline(trials, experiment, runs)
             if isinstance(recorded, ScenarioOutcome):
@@ -134,7 +135,8 @@ def gate(
     allowed, time_allowed = Tolerances(tolerances or ()), _budget(budget)
     options = shared_options(locals())
     experiments = load_experiments(scenarios, options)
-    with open_trials(options, keep, out or default_out("gate"), _console(as_json)) as trials:
+    folder = out or default_out("gate")
+    with open_trials(experiments, options, keep, folder, _console(as_json)) as trials:
         report = run_gate(trials, experiments, file, allowed, time_allowed)
     _finish(report, as_json)
 
@@ -190,7 +192,8 @@ def compare(
         )
         for own_sets, own in ((before, before_topology), (after, after_topology))
     )
-    with open_trials(options, keep, out or default_out("compare"), _console(as_json)) as trials:
+    folder = out or default_out("compare")
+    with open_trials([first, second], options, keep, folder, _console(as_json)) as trials:
         report = run_comparison(trials, first, second, allowed, runs, time_allowed)
     _finish(report, as_json)
 

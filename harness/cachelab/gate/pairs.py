@@ -11,10 +11,9 @@ from cachelab.gate.verdict import doubts_of, judge_scenario, outcome_of
 
 
 def judge_pairs(
-    pairs: Sequence[tuple[Trial, Trial]], tolerances: Tolerances
+    before: Sequence[Trial], after: Sequence[Trial], tolerances: Tolerances
 ) -> tuple[ScenarioOutcome, ScenarioBaseline | None]:
     """Only the second of each pair must hold its invariants: the first may be what it fixes."""
-    before, after = zip(*pairs, strict=True)
     sound = [trial for trial in before if not trial.report.doubts]
     if len(sound) < FEWEST_RUNS:
         broken = any(trial.report.verdict == "fail" for trial in after)
@@ -24,7 +23,7 @@ def judge_pairs(
         baseline = summarise(sound)
         outcome = judge_scenario(baseline, after, tolerances)
     conditions = changes(conditions_of(before[0].manifest), conditions_of(after[0].manifest))
-    reports = [(first.report, second.report) for first, second in pairs]
+    reports = [(first.report, second.report) for first, second in zip(before, after, strict=True)]
     findings = {
         "differences": differences([pair for pair in reports if not any(r.doubts for r in pair)]),
         "changes": conditions + outcome.changes,

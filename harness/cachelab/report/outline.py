@@ -100,8 +100,13 @@ def outline_baseline(before: ScenarioBaseline | None, after: ScenarioBaseline) -
 
 def accept_command(report: GateReport) -> str | None:
     """How to make a regression the new baseline, if the gate found one that can be."""
-    failed = [outcome.name for outcome in report.scenarios if outcome.verdict == "fail"]
-    names = [name for name in failed if name in report.acceptable]
+    names = [
+        outcome.name
+        for outcome in report.scenarios
+        if outcome.verdict == "fail"
+        and outcome.name in report.acceptable
+        and all(run.verdict != "fail" for run in outcome.runs)  # no baseline excuses a breach
+    ]
     if not (names and report.baseline):
         return None
     options = ["--from", report.folder, "--baseline", report.baseline]

@@ -1,7 +1,7 @@
 """Repeated runs on one lab, as baselines, gates and comparisons need them."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
@@ -36,10 +36,13 @@ class Trials:
 
 
 @contextmanager
-def open_trials(options: Options, keep: bool, out: Path, console: Console) -> Iterator[Trials]:
+def open_trials(
+    experiments: Sequence[Experiment], options: Options, keep: bool, out: Path, console: Console
+) -> Iterator[Trials]:
     """The lab starts with the first run, and goes at the end unless it is to be kept."""
     require_empty(out)
     with Session(options, keep=keep) as session:
+        session.require_runnable(experiment.topology for experiment in experiments)
         yield Trials(session, out, console)
 
 
