@@ -8,6 +8,7 @@ from cachelab.lab import lifecycle
 from cachelab.lab.store import lab_names
 from cachelab.runner.experiment import Options, load_experiment
 from cachelab.spec.faults import CATALOGUE
+from cachelab.spec.loading import change_topology, parse_settings
 from cachelab.spec.secrets import shareable
 from cachelab.spec.shipped import available
 from tests.labs import IDLE, topology
@@ -137,3 +138,27 @@ def test_saved_configuration_has_no_secret():
     experiment = load_experiment("steady", Options(sets=sets))
     assert "hunter2" not in f"{shareable(experiment.topology)} {experiment.command}"
     assert shareable(experiment.topology)["service"]["env"]["PORT"] == "${listen.port}"
+
+
+@pytest.mark.parametrize(
+    "setting", ["regions.env={}", "service.requests.read.json={env: 1, headers: [null]}"]
+)
+def test_other_things_may_be_named_env_or_headers(setting):
+    assert shareable(topology("two-region", setting))["wan"] == {"latency": "40ms"}
+
+
+def test_a_setting_can_name_the_reference_service():
+    reference = topology("two-region", "service.ready=/up")
+    sets = ("service={command: mine}", "service=reference", "service.ready=/up")
+    assert topology("two-region", *sets) == reference
+    assert change_topology(reference, parse_settings(sets)) == reference
+    with pytest.raises(InputError, match=r"^--set service: a service is `reference`"):
+        topology("two-region", "service=mine")
+
+
+def test_an_editors_hidden_files_are_no_scenarios(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shipped = available("chaos")
+    (tmp_path / "chaos").mkdir()
+    (tmp_path / "chaos" / "._mine.yaml").touch()
+    assert available("chaos") == shipped

@@ -66,6 +66,6 @@ def _description(path: "Path") -> str:
     from cachelab.spec.document import Document  # slow to import
 
     try:
-        return str(Document.read(path).data.get("description", ""))
+        return str(Document.read(path).data.get("description") or "")
     except InputError as error:
         return str(error)

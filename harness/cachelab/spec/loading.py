@@ -42,21 +42,19 @@ def settings_in(values: Mapping[str, object], document: Document, *location: str
 def load_topology(path: Path, settings: Iterable[Setting]) -> Topology:
     """The service's paths come back absolute."""
     document = Document.read(path)
-    if isinstance(name := document.data.setdefault("service", "reference"), str):
-        if name != "reference":
-            raise document.error(["service"], "a service is `reference`, or a section of settings")
-        document.data["service"] = Document.read(_REFERENCE_SERVICE).data
     topology = _validate_topology(document, settings)
     directory = (path.parent / topology.service.directory).resolve()
     if not directory.is_dir():
         raise document.error(["service", "directory"], f"there is no folder {directory}")
-    service = topology.service.model_copy(update={"directory": directory})
-    return topology.model_copy(update={"service": service})
+    return _running_in(directory, topology)
 
 
 def change_topology(topology: Topology, settings: Iterable[Setting]) -> Topology:
     """A lab's topology, with settings changed."""
-    return _validate_topology(Document(topology.model_dump(mode="json"), "the lab"), settings)
+    changed = _validate_topology(Document(topology.model_dump(mode="json"), "the lab"), settings)
+    if "directory" in changed.service.model_fields_set:
+        return changed
+    return _running_in(topology.service.directory, changed)
 
 
 def load_workload(path: Path, settings: Iterable[Setting]) -> Workload:
@@ -69,12 +67,27 @@ def load_workload(path: Path, settings: Iterable[Setting]) -> Workload:
 
 
 def _validate_topology(document: Document, settings: Iterable[Setting]) -> Topology:
+    _expand_reference(document)
     for setting in settings:
         if not setting.path.startswith(WORKLOAD_PREFIX):
             document.set(*setting)
+            _expand_reference(document)
     topology = document.validate(Topology)
     if not reference_design.is_reference(topology.service):
         return topology
     if conflict := next(reference_design.conflicts(topology), None):
         raise document.error(conflict.setting.split("."), conflict.reason)
     return topology.model_copy(update={"service": reference_design.with_workers(topology)})
+
+
+def _expand_reference(document: Document) -> None:
+    """Replace the name by its settings, so that later ones can change them."""
+    if isinstance(name := document.data.setdefault("service", "reference"), str):
+        if name != "reference":
+            raise document.error(["service"], "a service is `reference`, or a section of settings")
+        document.data["service"] = Document.read(_REFERENCE_SERVICE).data
+
+
+def _running_in(directory: Path, topology: Topology) -> Topology:
+    service = topology.service.model_copy(update={"directory": directory})
+    return topology.model_copy(update={"service": service})

@@ -15,7 +15,8 @@ _SHORTEST_SECRET = 8  # hiding every `1` and `true` would make a log unreadable
 
 def shareable(topology: Topology) -> dict[str, Any]:
     """A topology as JSON values, with no secret and no path of this machine."""
-    dumped: dict[str, Any] = _hide(topology.model_dump(mode="json"), is_secret=False)
+    dumped = topology.model_dump(mode="json")
+    dumped["service"] = _hide(dumped["service"], is_secret=False)
     del dumped["service"]["directory"]
     return dumped
 
@@ -50,6 +51,6 @@ def _secret_texts(value: Any, is_secret: bool) -> Iterator[str]:
 def _hide(value: Any, is_secret: bool) -> Any:
     if isinstance(value, dict):
         return {key: _hide(it, is_secret or key in _SECRET_SECTIONS) for key, it in value.items()}
-    if is_secret and fill(value, dict.fromkeys(placeholders(value), "")):
+    if is_secret and fill(text := str(value), dict.fromkeys(placeholders(text), "")):
         return _HIDDEN
     return value

@@ -63,4 +63,4 @@ def _existing(path: Path, noun: str) -> Path:
 
 
 def _yaml_files(folder: Path) -> list[Path]:
-    return [file for file in folder.glob("*") if file.suffix.lower() in _SUFFIXES]
+    return [file for file in folder.glob("[!.]*") if file.suffix.lower() in _SUFFIXES]
