@@ -11,6 +11,7 @@ _LONGEST_TEXT = 60
 _NUMBER = re.compile(
     r"((?:[1-9]\d{0,2}(?:[, _]\d{3})+|\d+)(?:\.\d+)?|\.\d+)(e[+-]?\d\d?)? ?(.*)", re.ASCII
 )
+_GROUPED_BY_A_DOT = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 _RATE = re.compile(r"(.*?)(?: ?(?:reads|gets|queries|requests|req|ops))?(?: ?/ ?| per | an? )(\w+)")
 _COUNTS = {
     "": 1,
@@ -37,7 +38,7 @@ _SECONDS = {
 
 def parse_count(text: str) -> Fraction:
     """`40M`, `40 million`, `40,000,000` or `4e7`."""
-    count = _positive(_read(text, _COUNTS, "a count, such as 12, 40M or 40,000,000"))
+    count = _positive(_read_large(text, _COUNTS, "a count, such as 12, 40M or 40,000,000"))
     if count.denominator != 1:
         raise ValueError("it must be a whole number")
     return count
@@ -45,7 +46,7 @@ def parse_count(text: str) -> Fraction:
 
 def parse_bytes(text: str) -> Fraction:
     """`500B`, `20KB` or `32GiB`. A KB is 1,000 bytes."""
-    size = _read(text, _BYTES, "a size, such as 500B, 20KB or 32GiB")
+    size = _read_large(text, _BYTES, "a size, such as 500B, 20KB or 32GiB")
     if size < 1:
         raise ValueError("it must be at least 1 byte")
     return size
@@ -58,7 +59,7 @@ def parse_rate(text: str) -> Fraction:
     amount, period = match.groups() if (match := _RATE.fullmatch(text)) else (text, "s")
     if period not in _SECONDS:
         raise ValueError(f"write {wanted}")
-    return _positive(_read(amount, _COUNTS, wanted)) / _SECONDS[period]
+    return _positive(_read_large(amount, _COUNTS, wanted)) / _SECONDS[period]
 
 
 def parse_share(text: str) -> Fraction:
@@ -111,6 +112,17 @@ def _read(text: str, units: Mapping[str, int | Fraction], wanted: str) -> Fracti
     amount = Fraction(re.sub("[, _]", "", match[1]) + (match[2] or "")) * units[match[3]]
     if amount and not Fraction(1, LARGEST) <= amount <= LARGEST:
         raise ValueError(f"it must lie between {1 / LARGEST:.0e} and {LARGEST:.0e}")
+    return amount
+
+
+def _read_large(text: str, units: Mapping[str, int], wanted: str) -> Fraction:
+    """In much of the world, `300.000` is three hundred thousand. `1.125M` is safe to take."""
+    amount = _read(text, units, wanted)
+    if (match := _NUMBER.fullmatch(_tidy(text))) and _GROUPED_BY_A_DOT.fullmatch(match[1]):
+        number, is_padded = match[1], match[1].endswith("0")
+        if not match[2] and (is_padded or units[match[3]] == 1):
+            decimal = f"{float(number):g}" if is_padded else f"{number}0"
+            raise ValueError(f"the dot is ambiguous: write {number.replace('.', '')} or {decimal}")
     return amount
 
 
