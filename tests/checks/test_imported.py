@@ -11,10 +11,12 @@ from cachelab.checks.verdict import judge_evidence
 from cachelab.cli.check import check, explain
 from cachelab.errors import InputError
 from cachelab.history.imported import read_history
+from cachelab.spec.limits import parse_limit
 from tests.checks.runs import imported, quiet_load, read, save_run, write
 
 HISTORIES = Path(__file__).parents[1] / "data" / "histories"
 EXPECTED = json.loads((HISTORIES / "expected.json").read_text())
+WRITE = {"op": "write", "key": "k", "value": "v", "start_ns": 1, "end_ns": 2}
 CLEAN = (
     "op,key,value,start_ns,end_ns,outcome,lost_ns\n"
     "write,007,é,0,10000000,ok,\n"
@@ -90,6 +92,8 @@ def test_csv_as_people_save_it_reads_like_a_clean_file(tmp_path, content):
         (CLEAN + "read,k,v,1,2,ok,,x,y\n", "line 4: more cells"),
         (CLEAN + 'read,k,"v,1,2\nread,k,v,1,2\n', "line 4: check the quotes"),
         (CLEAN + "read,k,v,1", "line 4: end_ns is missing"),
+        pytest.param(CLEAN.replace("é", "v" * 200_000) + "read,k,v,1", "line 4: end_ns", id="long"),
+        (CLEAN.replace("outcome", "tier"), "line 2: tier is 'ok'"),
         (CLEAN + "write,k,v,5,6,ok,0\n", "line 4: lost_ns 0 is before"),
         (CLEAN.replace("outcome", "outcom"), "Did you mean 'outcome'"),
         (CLEAN.replace("start_ns", "start_ms"), "Did you mean 'start_ns', in nanoseconds"),
@@ -136,6 +140,61 @@ def test_parquet_takes_typed_columns(tmp_path):
     table.with_columns(start_ns=1.8e18).write_parquet(tmp_path / "h.parquet")
     with pytest.raises(InputError, match="row 1: start_ns"):
         read_history(tmp_path / "h.parquet")
+
+
+@pytest.mark.parametrize(
+    ("column", "message"),
+    [
+        (pl.lit(b"\xff").alias("start_ns"), "start_ns holds Binary"),
+        (pl.lit(1).cast(pl.Duration).alias("value"), "value holds Duration"),
+        (pl.lit(2**64 // 10**6).cast(pl.Datetime("ms")).alias("start_ns"), "start_ns is '2554-"),
+    ],
+)
+def test_parquet_takes_durations_as_times_and_refuses_what_it_cannot_use(tmp_path, column, message):
+    table = pl.DataFrame([WRITE]).with_columns(pl.col("end_ns").cast(pl.Duration("us")))
+    table.write_parquet(path := tmp_path / "h.parquet")
+    assert read_history(path).rows["end_ns"][0] == 2_000
+    table.with_columns(column).write_parquet(path)
+    with pytest.raises(InputError, match=message):
+        read_history(path)
+
+
+def test_json_may_be_one_array_or_have_a_mac_s_line_endings(tmp_path):
+    path, expected = tmp_path / "h.json", [("write", "k", "v", 1, 2, "ok", None)] * 2
+    assert rows_of(path, json.dumps([WRITE] * 2, indent=1)) == expected
+    assert rows_of(path, f"{json.dumps(WRITE)}\r" * 2) == expected
+    with pytest.raises(InputError, match="item 2: op is 'put'"):
+        rows_of(path, json.dumps([WRITE, WRITE | {"op": "put"}]))
+    with pytest.raises(InputError, match="item 2: expected one JSON object"):
+        rows_of(path, json.dumps([WRITE, 7]))
+    with pytest.raises(InputError, match="line 2: "):
+        rows_of(path, "[\n{,")
+
+
+def test_a_json_field_may_first_appear_late_in_any_spelling(tmp_path):
+    lines = f"{json.dumps(WRITE)}\n" * 10_000 + json.dumps(WRITE | {"lostNs": 9})
+    assert rows_of(tmp_path / "h.jsonl", lines)[-1][-1] == 9
+
+
+def test_the_word_error_in_another_field_does_not_excuse_a_failed_write(tmp_path):
+    failed = WRITE | {"outcome": "fail", "status": "error", "reply": {"error": 1}}
+    (path := tmp_path / "h.jsonl").write_text(json.dumps(failed))
+    assert json.loads(invoke("check", path, "--json").stdout)["metrics"]["error_rate"] == 1
+
+
+def test_a_tier_may_be_spelt_as_in_a_header(tmp_path):
+    rows = (f"read,k,,1,2,{tier}\n" for tier in ("HIT", "Cache", "miss", ""))
+    (path := tmp_path / "h.csv").write_text(f"op,key,value,start_ns,end_ns,tier\n{''.join(rows)}")
+    assert read_history(path).rows["tier"].to_list() == ["cache", "cache", "database", None]
+
+
+@pytest.mark.parametrize(("unanswered", "status"), [(1, "holds"), (2, "inconclusive")])
+def test_a_read_with_no_end_may_have_been_the_slowest(tmp_path, unanswered, status):
+    rows = "read,k,,1,2,ok\n" * 100 + "read,k,,1,,unknown\n" * unanswered
+    (path := tmp_path / "h.csv").write_text(f"op,key,value,start_ns,end_ns,outcome\n{rows}")
+    evidence = Evidence(read_history(path).rows.lazy())
+    report = judge_evidence(evidence, "log", [parse_limit("read_p99_ms=5")])
+    assert report.invariants[0].status == status
 
 
 def test_a_failed_write_in_a_user_s_file_is_an_error(tmp_path):

@@ -8,7 +8,7 @@ from cachelab.checks.doubts import find_doubts
 from cachelab.checks.evidence import Evidence
 from cachelab.checks.result import Report
 from cachelab.checks.traffic import traffic_readings
-from cachelab.checks.verdict import judge
+from cachelab.checks.verdict import judge, judge_evidence
 from cachelab.errors import InputError
 from cachelab.history.manifest import Failover, FaultEvent, SweepRecord
 from cachelab.history.recorder import Recorder
@@ -227,3 +227,12 @@ def test_a_limit_for_one_region_or_phase_excuses_no_other(tmp_path, limit, verdi
     rows = [*LOAD, read("calm", "never written", 4_300, region="west")]
     run = save_run(tmp_path, rows, faults=[fault(4_000, 5_000)], invariants=[parse_limit(limit)])
     assert judge(run).verdict == verdict
+
+
+def test_a_limit_for_one_phase_or_region_excuses_nothing_that_has_none(tmp_path):
+    rows = [*LOAD, read("calm", "never written", -100, source="setup")]
+    run = save_run(tmp_path, rows, faults=[fault(4_000, 5_000)])
+    assert judge(run, [parse_limit("phantom_reads:during=5")]).verdict == "fail"
+    assert judge(run, [parse_limit("phantom_reads:east=5")]).verdict == "pass"
+    nowhere = imported([*LOAD, read("calm", "never written", 100, region=None)])
+    assert judge_evidence(nowhere, "log", [parse_limit("phantom_reads:east=5")]).verdict == "fail"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from cachelab.checks.evidence import Evidence
-from cachelab.checks.operations import IS_READ, IS_WRITE
+from cachelab.checks.operations import IS_PROBE, IS_READ, IS_WRITE
 from cachelab.checks.timeline import MILLISECOND_NS, SECOND_NS
 from cachelab.checks.traffic import cache_lookups
 
@@ -80,7 +80,7 @@ def find_notes(evidence: Evidence) -> Iterator[str]:
         yield "Lost writes were never identified, so any write before a failover may be one."
     writes, reads = (
         evidence.operations.lazy()
-        .filter(pl.col("source") == "probe", timeline.within(None, pl.col("start_ns")))
+        .filter(IS_PROBE, timeline.within(None, pl.col("start_ns")))
         .select(writes=IS_WRITE.sum(), reads=IS_READ.sum())
         .collect()
         .row(0)

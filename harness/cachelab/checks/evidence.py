@@ -39,6 +39,8 @@ class Evidence:
         self, history: pl.LazyFrame, run: RunFolder | None = None, *, preloaded: bool = False
     ) -> None:
         self.manifest: Manifest | None = run.read_manifest() if run else None
+        self.nodes = self.manifest.nodes if self.manifest else []
+        self.failovers = self.manifest.failovers if self.manifest else []
         self.history = history
         self.preloaded = preloaded
         self.operations = compact(history)
@@ -102,8 +104,7 @@ class Evidence:
         if not self.manifest or self.manifest.finished or self.operations["lost_ns"].count():
             return ()
         return tuple(
-            max(failover.promoted_ns, failover.fenced_ns or 0)
-            for failover in self.manifest.failovers
+            max(failover.promoted_ns, failover.fenced_ns or 0) for failover in self.failovers
         )
 
     @cached_property
@@ -174,6 +175,7 @@ class Evidence:
             self.requests,
             "due_ns",
             timed=IS_TIMED_READ,
+            endless=IS_TIMED_READ & failed & (pl.col("end_ns") == pl.col("start_ns")),
             cache_reads=IS_CACHE_READ,
             gutter_hits=(tier == "gutter") & ~failed,
             gutter_misses=(tier == "gutter-miss") | ((tier == "gutter") & failed),

@@ -6,7 +6,7 @@ import polars as pl
 
 from cachelab.checks.durability import lost_writes, stuck_reads, wrong_finals
 from cachelab.checks.evidence import Evidence
-from cachelab.checks.explanation import Explanation, Step
+from cachelab.checks.explanation import Explanation
 from cachelab.checks.key_stories import explain_key, rows_of_keys
 from cachelab.checks.load_stories import explain_load
 from cachelab.checks.result import InvariantResult, Report
@@ -18,7 +18,7 @@ from cachelab.checks.windows import WINDOW_PERCENTILES, find_windows, select_win
 from cachelab.history.folder import RunFolder
 from cachelab.spec.invariant import Metric
 
-__all__ = ["Explanation", "Step", "explain", "explain_evidence"]
+__all__ = ["Explanation", "explain", "explain_evidence"]
 
 
 def explain(run: RunFolder, report: Report, most: int = 5) -> list[Explanation]:

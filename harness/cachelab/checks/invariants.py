@@ -1,8 +1,9 @@
 """Hold readings against limits. A limit is broken by what is proven, and held only by a bound."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from cachelab.checks.result import InvariantResult, Reading
+from cachelab.checks.windows import WINDOW_PERCENTILES
 from cachelab.spec.invariant import Invariant, Metric
 from cachelab.spec.limits import with_limits
 
@@ -25,7 +26,7 @@ _NEEDS: dict[Metric, str] = {
     "stuck_keys": "no sweep reads",
     "wrong_finals": "no final rows",
     "lost_writes": "no audited writes",
-    **dict.fromkeys(("window_p50_ms", "window_p99_ms", "window_max_ms"), "no probes"),
+    **dict.fromkeys(WINDOW_PERCENTILES, "no probes"),
     **dict.fromkeys(
         ("read_your_writes_violations", "monotonic_read_violations"), "no reads with a client"
     ),
@@ -38,6 +39,11 @@ _NEEDS: dict[Metric, str] = {
     "error_rate": "no load requests",
     "achieved_rate_per_s": "no load requests",
     "recovery_ms": "no fault with half a second of load before it",
+}
+_WHY_UNBOUNDED: dict[Metric, str] = {
+    **dict.fromkeys(WINDOW_PERCENTILES, "a window was still open at the end"),
+    "recovery_ms": "it was not seen to recover for a whole second",
+    "read_p99_ms": "too many failed reads have no end_ns",
 }
 
 
@@ -63,18 +69,31 @@ def _beside(
         pairs = ((reading.region, excuse.region), (reading.phase, excuse.phase))
         return any(one and other and one != other for one, other in pairs)
 
+    measured = [it for it in readings if it.metric == default.metric and it.value is not None]
     scopes = [
         (reading.region, reading.phase)
-        for reading in readings
-        if reading.metric == default.metric
-        and reading.value is not None
-        and all(is_apart(reading, excuse) for excuse in excuses)
+        for reading in measured
+        if all(is_apart(reading, excuse) for excuse in excuses)
     ]
-    return [
+    apart = [
         default.model_copy(update={"region": region, "phase": phase})
         for region, phase in scopes
         if not (region and phase and {(region, None), (None, phase)} & set(scopes))
     ]
+    unplaced = (it for it in _unplaced(measured, excuses) if (it.region, None) not in scopes)
+    return [*apart, *unplaced]
+
+
+def _unplaced(readings: Sequence[Reading], excuses: Sequence[Invariant]) -> Iterator[Invariant]:
+    """A limit on each total that exceeds its parts: a warm-up's phantom is in no phase."""
+    totals = [it for it in readings if not it.phase]
+    for total in totals:
+        if any(not it.phase and it.region in (None, total.region) for it in excuses):
+            continue
+        phases = [it for it in readings if it.phase and it.region == total.region]
+        parts = phases if total.region else [it for it in totals if it.region]
+        if (total.value or 0) > (placed := sum(it.value or 0 for it in parts)):
+            yield Invariant(metric=total.metric, region=total.region, max=placed)
 
 
 def find_reading(readings: Sequence[Reading], invariant: Invariant) -> Reading | None:
@@ -113,16 +132,13 @@ def judge_invariant(
 
 
 def _why_unproven(invariant: Invariant, reading: Reading, value: float) -> str | None:
-    is_window = invariant.metric.startswith("window_")
+    is_window = invariant.metric in WINDOW_PERCENTILES
     if reading.samples < (fewest := FEWEST_SAMPLES.get(invariant.metric, 1)):
         where = " in one region" if is_window and invariant.region is None else ""
         return f"too few samples: {reading.samples}{where}, and it takes {fewest}"
     if invariant.max is not None and reading.upper is None:
-        if is_window:
-            return "no upper bound: a window was still open at the end"
-        if invariant.metric == "recovery_ms":
-            return "no upper bound: it was not seen to recover for a whole second"
-        return "no upper bound: samples of a server are missing"
+        why = _WHY_UNBOUNDED.get(invariant.metric, "samples of a server are missing")
+        return f"no upper bound: {why}"
     may_be_high = invariant.max is not None and (reading.upper or 0) > invariant.max
     if may_be_high or (invariant.min is not None and value < invariant.min):
         most = "no upper bound" if reading.upper is None else f"{reading.upper:,.6g}"

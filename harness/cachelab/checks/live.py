@@ -4,14 +4,13 @@ import polars as pl
 
 from cachelab.checks.counters import counter_steps
 from cachelab.checks.evidence import Evidence
-from cachelab.checks.operations import IS_WRITE
+from cachelab.checks.operations import IS_PROBE, IS_WRITE
 from cachelab.checks.staleness import STALENESS_MS
 from cachelab.checks.timeline import SECOND_NS
 from cachelab.history.manifest import Record
 
 RECENT_NS = 2 * SECOND_NS
 _PROBE_MEMORY_NS = 600 * SECOND_NS
-_IS_PROBE = pl.col("source") == "probe"
 
 
 class RecentFigures(Record):
@@ -32,7 +31,7 @@ def keep_recent(rows: pl.DataFrame) -> pl.DataFrame:
     if "time_ns" in rows:
         return rows.filter(_is_recent("time_ns"))
     # However old, a probe's write is what shows its polls to be stale.
-    remembered = _IS_PROBE & IS_WRITE & _is_recent("end_ns", _PROBE_MEMORY_NS)
+    remembered = IS_PROBE & IS_WRITE & _is_recent("end_ns", _PROBE_MEMORY_NS)
     return rows.filter(_is_recent("end_ns") | remembered)
 
 
@@ -52,7 +51,7 @@ def recent_figures(history: pl.DataFrame, database_samples: pl.DataFrame) -> Rec
     db_reads = steps.drop_nulls("from_ns").group_by("node").agg(pl.sum("reads") / seconds)
 
     # Only probes: a load read may have seen a write that is still in flight, and so unrecorded.
-    polls = Evidence(history.filter(_IS_PROBE).lazy(), preloaded=True).reads
+    polls = Evidence(history.filter(IS_PROBE).lazy(), preloaded=True).reads
     staleness = polls.drop_nulls("region").group_by("region").agg(STALENESS_MS.max())
     return RecentFigures(
         rate_per_s=rate_per_s,

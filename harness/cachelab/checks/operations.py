@@ -2,12 +2,15 @@
 
 import polars as pl
 
+from cachelab.history.schema import CHOICES
+
 NOT_SENT = "not sent"
 """How the error of a request begins when the load generator's in-flight cap held it back."""
 
 IS_OK = pl.col("outcome") == "ok"
 IS_READ = pl.col("op") == "read"
 IS_WRITE = pl.col("op") == "write"
+IS_PROBE = pl.col("source") == "probe"
 IS_HIT = ((pl.col("tier") == "cache") | (pl.col("tier") == "gutter")).fill_null(False)
 
 _SPREAD = 0x9E3779B97F4A7C15  # odd, so no two keys get the same offset
@@ -25,9 +28,9 @@ def compact(history: pl.LazyFrame) -> pl.DataFrame:
             "lost_ns",
             "request",
             pl.col("due_ns").fill_null(pl.col("start_ns")),
-            pl.col("op").cast(pl.Enum(["read", "write", "final"])),
-            pl.col("outcome").cast(pl.Enum(["ok", "fail", "unknown"])).fill_null("ok"),
-            pl.col("source").cast(pl.Enum(["load", "probe", "sweep", "setup"])).fill_null("load"),
+            pl.col("op").cast(pl.Enum(CHOICES["op"])),
+            pl.col("outcome").cast(pl.Enum(CHOICES["outcome"])).fill_null("ok"),
+            pl.col("source").cast(pl.Enum(CHOICES["source"])).fill_null("load"),
             pl.col("region", "instance", "tier", "error").cast(pl.Categorical),
             version=pl.col("value").hash() + key_offset,
             absent=pl.col("value").is_null(),

@@ -47,10 +47,9 @@ class Tier:
     ) -> None:
         """`steps` has the `reads` since each node's last sample. `uncounted` are further ones."""
         self._timeline = evidence.timeline
-        self._faults = evidence.manifest.faults if evidence.manifest else []
-        self._failovers = evidence.manifest.failovers if evidence.manifest else []
-        nodes = evidence.manifest.nodes if evidence.manifest else []
-        self._planned = {node.name: node.region for node in nodes if node.role in roles}
+        self._faults = evidence.timeline.faults or []
+        self._failovers = evidence.failovers
+        self._planned = {node.name: node.region for node in evidence.nodes if node.role in roles}
         self._resizable = "cache" in roles
         self._steps = steps.filter(self._timeline.within(None, pl.col("time_ns")))
         self._peaks: dict[tuple[str, Span], Peak] = {}

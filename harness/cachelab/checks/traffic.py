@@ -30,7 +30,7 @@ def traffic_readings(evidence: Evidence) -> Iterator[Reading]:
     sent = timeline.tally(requests, sent=pl.col("sent") & timeline.within(None, pl.col("start_ns")))
     failures = requests.select("region", "due_ns", "failed").filter("failed")
     yield from p99_readings(
-        evidence, "read_p99_ms", pl.when(IS_TIMED_READ).then(LATENCY_NS), "timed"
+        evidence, "read_p99_ms", pl.when(IS_TIMED_READ).then(LATENCY_NS), "timed", "endless"
     )
     lookups = cache_lookups(evidence)
     for scope, counts in due.items():
@@ -54,9 +54,12 @@ def traffic_readings(evidence: Evidence) -> Iterator[Reading]:
 
 
 def p99_readings(
-    evidence: Evidence, metric: Metric, latency_ns: pl.Expr, counted: str
+    evidence: Evidence, metric: Metric, latency_ns: pl.Expr, counted: str, untimed: str = ""
 ) -> Iterator[Reading]:
-    """The nearest-rank 99th percentile of the requests that have a latency, which are `counted`."""
+    """The nearest-rank 99th percentile of the requests that have a latency, which are `counted`.
+
+    The `untimed` among them were imported with no end, so they may have been the slowest.
+    """
     timeline = evidence.timeline
     every = evidence.requests.select("region", "due_ns", latency_ns=latency_ns)
     typical_ns = every["latency_ns"].gather_every(101).quantile(0.95) or 0
@@ -70,7 +73,9 @@ def p99_readings(
         found_ns = timeline.select(slowest, scope, "due_ns")["latency_ns"]
         if len(found_ns) < place:
             found_ns = timeline.select(every, scope, "due_ns")["latency_ns"].drop_nulls()
-        yield scope.exact(metric, found_ns.top_k(place).sort()[0] / MILLISECOND_NS, count)
+        top_ns, shift = found_ns.top_k(place).sort(), counts.get(untimed, 0)
+        upper_ms = top_ns[shift] / MILLISECOND_NS if shift < place else None
+        yield scope.bounded(metric, top_ns[0] / MILLISECOND_NS, upper_ms, count)
 
 
 def _sampled_hit_rate(scope: Scope, steps: pl.DataFrame, client_reads: int) -> Reading:

@@ -80,7 +80,7 @@ class Trail:
         commit = first_row(commits.sort("lsn"), missed["start_ns"] <= TIME_NS)
         if commit is None:
             return None, None
-        nodes = self.evidence.manifest.nodes if self.evidence.manifest else []
+        nodes = self.evidence.nodes
         of_other_shards = [node.name for node in nodes if node.db_shard not in (None, self._shard)]
         samples = self.evidence.table(DATABASE_SAMPLES).filter(
             "serves_reads",
@@ -88,7 +88,7 @@ class Trail:
             pl.col("region").eq_missing(self.read["region"]),
             pl.col("lsn").is_not_null(),
         )
-        failovers = self.evidence.manifest.failovers if self.evidence.manifest else []
+        failovers = self.evidence.failovers
         # A deposed primary's log is on another timeline, so its positions prove nothing.
         deposed = pl.col("primary") & pl.col("node").is_in(
             [one.old_primary for one in failovers if one.promoted_ns < missed["end_ns"]]
@@ -114,8 +114,7 @@ class Trail:
     @cached_property
     def node(self) -> str | None:
         """The cache node that held the key for this read, if events and samples point to one."""
-        nodes = self.evidence.manifest.nodes if self.evidence.manifest else []
-        gutters = {node.name for node in nodes if node.role == "gutter"}
+        gutters = {node.name for node in self.evidence.nodes if node.role == "gutter"}
         holders = {
             node
             for node in self.events["node"].unique()

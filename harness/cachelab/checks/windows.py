@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from cachelab.checks.evidence import Evidence
-from cachelab.checks.operations import IS_OK, IS_READ, IS_WRITE
+from cachelab.checks.operations import IS_OK, IS_PROBE, IS_READ, IS_WRITE
 from cachelab.checks.result import Reading
 from cachelab.checks.sources import IS_STALE, nearest, possibly_lost_ns
 from cachelab.checks.timeline import MILLISECOND_NS, NEVER_NS, Scope
@@ -18,8 +18,6 @@ WINDOW_PERCENTILES: dict[Metric, int] = {
     "window_max_ms": 100,
 }
 
-_IS_PROBE = pl.col("source") == "probe"
-
 
 def rank(count: int, percent: int) -> int:
     """Where the nearest-rank percentile stands among `count` sorted samples."""
@@ -28,13 +26,13 @@ def rank(count: int, percent: int) -> int:
 
 def find_windows(evidence: Evidence) -> pl.DataFrame:
     """A row per probe write and region, with `lower_ns` and `upper_ns` (NEVER_NS if open)."""
-    probes = evidence.operations.filter(_IS_PROBE)
+    probes = evidence.operations.filter(IS_PROBE)
     polls = probes.filter(IS_READ).select(
         "key", "version", "region", "instance", "start_ns", "end_ns", ok=IS_OK
     )
     instances = polls.group_by("region").agg(instances=pl.col("instance").n_unique())
     identity = ["key", "version", "start_ns", "end_ns"]
-    stale = evidence.reads.filter(_IS_PROBE & IS_STALE).select(*identity, stale=True).unique()
+    stale = evidence.reads.filter(IS_PROBE & IS_STALE).select(*identity, stale=True).unique()
     polls = nearest(
         polls.join(stale, on=identity, how="left"),
         _probe_writes(evidence, probes),
@@ -133,8 +131,8 @@ def window_readings(evidence: Evidence) -> Iterator[Reading]:
 
 
 def _regions_with_apps(evidence: Evidence) -> Sequence[str]:
-    nodes = evidence.manifest.nodes if evidence.manifest else []
-    return [node.region for node in nodes if node.role == "app"] or evidence.timeline.regions
+    regions = [node.region for node in evidence.nodes if node.role == "app"]
+    return regions or evidence.timeline.regions
 
 
 def quantiles_of(evidence: Evidence) -> dict[str, list[float]]:

@@ -5,23 +5,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
+import polars.selectors as cs
 
 from cachelab.errors import InputError
 from cachelab.history.folder import polars_schema
 from cachelab.history.imported_files import Sheet, column_name, read_sheet
-from cachelab.history.schema import HISTORY
+from cachelab.history.schema import CHOICES, HISTORY, REQUIRED_COLUMNS, TIER_ALIASES
 from cachelab.spec.suggest import suggestion
 
 MOST_REGIONS = 50
 
-_REQUIRED = ("op", "key", "value", "start_ns", "end_ns")
 _TIMES = ("start_ns", "end_ns", "lost_ns", "due_ns")
-_CHOICES = {
-    "op": ("read", "write", "final"),
-    "outcome": ("ok", "fail", "unknown"),
-    "source": ("load", "probe", "sweep", "setup"),
-}
 _LARGEST_TIME_NS = 4 * 10**18
+_NS_PER_UNIT = {"ms": 10**6, "us": 10**3, "ns": 1}
 # One dot or comma before three digits could be either a decimal point or a thousands separator.
 _GROUPED_DIGITS = r"^[-+]?(?:\d{1,3}(?:[.,]\d{3}){2,}|\d+(?:[ _'’\u00a0\u202f]\d{3})*)$"  # noqa: RUF001
 
@@ -35,7 +31,7 @@ class ImportedHistory(NamedTuple):
 
 def read_history(path: Path) -> ImportedHistory:
     """Read Parquet, JSON Lines or CSV. Anything wrong or ambiguous is an error naming its line."""
-    sheet = read_sheet(path, list(HISTORY.columns))
+    sheet = read_sheet(path)
     if not sheet.rows.width:
         return ImportedHistory(pl.DataFrame(schema=polars_schema(HISTORY)), [])
     headers, ignored = _match_columns(path, sheet.rows.columns)
@@ -74,10 +70,9 @@ def _match_columns(path: Path, found: list[str]) -> tuple[dict[str, str], list[s
                 f"{path}: unknown column {header!r}. Did you mean {meant[0]!r}{unit}?"
                 " If not, rename or remove it"
             )
-    if missing := [name for name in _REQUIRED if name in absent]:
-        raise InputError(
-            f"{path} has no column {', '.join(missing)}. A history needs {', '.join(_REQUIRED)}"
-        )
+    if missing := [name for name in REQUIRED_COLUMNS if name in absent]:
+        needed = ", ".join(REQUIRED_COLUMNS)
+        raise InputError(f"{path} has no column {', '.join(missing)}. A history needs {needed}")
     return headers, ignored
 
 
@@ -90,20 +85,23 @@ class _Cleaner:
     def clean(self) -> pl.DataFrame:
         """The rows in the history's types."""
         for name in HISTORY.columns:
-            if self._rows[name].dtype.is_nested():
+            dtype = self._rows[name].dtype
+            if dtype.is_nested():
                 raise InputError(f"{self._path}: {name} holds lists or records. Store it as text")
+            if dtype == (pl.Binary if name in _TIMES else pl.Duration):
+                raise InputError(f"{self._path}: {name} holds {dtype}. Store it as a number")
             if name in _TIMES:
                 self._convert_time(name)
             elif name == "request":
                 self._set(request=pl.col(name).rank("dense").cast(pl.Int64))
-            elif self._rows[name].dtype == pl.Binary:
+            elif dtype == pl.Binary:
                 self._set(**{name: pl.col(name).bin.encode("hex")})
             else:
                 self._set(**{name: pl.col(name).cast(pl.String)})
-        for name, choices in _CHOICES.items():
+        for name, choices in CHOICES.items():
             self._convert_choice(name, choices)
         self._set(
-            pl.col("region", "client", "instance", "tier", "error").replace("", None),
+            pl.col("region", "client", "instance", "error").replace("", None),
             outcome=pl.col("outcome").fill_null("ok"),
         )
         start_ns, end_ns, lost_ns = pl.col("start_ns"), pl.col("end_ns"), pl.col("lost_ns")
@@ -122,8 +120,10 @@ class _Cleaner:
 
     def _convert_time(self, name: str) -> None:
         column, dtype = pl.col(name), self._rows[name].dtype
-        if dtype == pl.Datetime:
-            number = column.dt.epoch("ns")
+        if isinstance(dtype, pl.Datetime | pl.Duration):
+            # Polars's own conversion to nanoseconds wraps around where they overflow.
+            ticks, tick_ns = column.to_physical(), _NS_PER_UNIT[dtype.time_unit]
+            number = pl.when(ticks.abs() <= _LARGEST_TIME_NS // tick_ns).then(ticks * tick_ns)
         elif dtype.is_integer():
             number = column.cast(pl.Int64, strict=False)
         elif dtype.is_float():
@@ -148,7 +148,8 @@ class _Cleaner:
         column = pl.col(name)
         if self._rows.select(column.is_in(choices).all()).item():
             return
-        self._set(column.str.strip_chars().str.to_lowercase().replace("", None))
+        aliases = {"": None, **(TIER_ALIASES if name == "tier" else {})}
+        self._set(column.str.strip_chars().str.to_lowercase().replace(aliases))
         wrong = ~column.is_in(choices)
         if found := self._rows.filter(wrong)[name].first():
             self._refuse(wrong, f"{name} is {{{name}!r}}. {suggestion(str(found), choices)}")
@@ -158,6 +159,7 @@ class _Cleaner:
 
     def _refuse(self, wrong: pl.Expr, message: str) -> None:
         """`message` is a format string over the row's cells."""
-        for row in self._rows.filter(wrong).head(1).iter_rows(named=True):
+        first = self._rows.filter(wrong).head(1).with_columns(cs.temporal().dt.to_string())
+        for row in first.iter_rows(named=True):
             where = self._sheet.locate(row["row"])
             raise InputError(f"{self._path}, {where}: {message.format_map(row)}")

@@ -13,6 +13,7 @@ import orjson
 import polars as pl
 
 from cachelab.errors import InputError
+from cachelab.history.schema import HISTORY, REQUIRED_COLUMNS
 
 _LINES_SEARCHED_FOR_HEADER = 50
 _LINES_SEARCHED_FOR_FIELDS = 10_000
@@ -47,15 +48,15 @@ def column_name(header: str) -> str:
     return "_".join(words).lower()
 
 
-def read_sheet(path: Path, columns: list[str]) -> Sheet:
-    """Read by the file's extension. `columns` are those that matter."""
+def read_sheet(path: Path) -> Sheet:
+    """Read by the file's extension."""
     suffix = path.suffix.lower()
     try:
         if suffix == ".parquet":
             with path.open("rb") as file:
                 return Sheet(pl.read_parquet(file), lambda row: f"row {row + 1}")
         if suffix in (".jsonl", ".ndjson", ".json"):
-            return _read_json_lines(path, _read_utf8(path), columns)
+            return _read_json(path, _read_utf8(path))
         if suffix in (".csv", ".tsv"):
             return _read_csv(path, _read_utf8(path))
     except OSError as error:
@@ -72,10 +73,23 @@ def _read_utf8(path: Path) -> bytes:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}, line {line}: not UTF-8 text. Save the file as UTF-8") from None
-    return data
+    return data if b"\n" in data else data.replace(b"\r", b"\n")
 
 
-def _read_json_lines(path: Path, data: bytes, columns: list[str]) -> Sheet:
+def _read_json(path: Path, data: bytes) -> Sheet:
+    if not re.match(rb"\s*\[", data):
+        return _read_json_lines(path, data, "line")
+    try:
+        items = orjson.loads(data)
+    except orjson.JSONDecodeError as error:
+        cause = f"expected one JSON array, or one object a line ({error.msg})"
+        raise InputError(f"{path}, line {error.lineno}: {cause}") from None
+    return _read_json_lines(path, b"\n".join(map(orjson.dumps, items)), "item")
+
+
+def _read_json_lines(path: Path, data: bytes, unit: str) -> Sheet:
+    """`unit` is what the user's file calls a line of `data`."""
+
     def lines() -> Iterator[tuple[int, bytes]]:
         return ((number, line) for number, line in enumerate(io.BytesIO(data), 1) if line.strip())
 
@@ -88,33 +102,37 @@ def _read_json_lines(path: Path, data: bytes, columns: list[str]) -> Sheet:
                 record = error.msg
             if not isinstance(record, dict):
                 cause = f" ({record})" if isinstance(record, str) else ""
-                raise InputError(f"{path}, line {number}: expected one JSON object a line{cause}")
+                raise InputError(f"{path}, {unit} {number}: expected one JSON object{cause}")
             names.update(record)
         return list(names)
 
     names = fields(_LINES_SEARCHED_FOR_FIELDS)
-    # An optional field, such as lost_ns, may first appear anywhere.
-    seen = set(map(column_name, names))
-    names += [name for name in columns if name not in seen and f'"{name}"'.encode() in data]
+    late = _possible_fields(data, HISTORY.columns.keys() - set(map(column_name, names)))
+    schema = dict.fromkeys([*names, *late], pl.String)
     try:
-        rows = (
-            pl.read_ndjson(data, schema=dict.fromkeys(names, pl.String))
-            if names
-            else pl.DataFrame()
-        )
+        rows = pl.read_ndjson(data, schema=schema) if schema else pl.DataFrame()
     except pl.exceptions.PolarsError:
         fields(None)
         raise
-    return Sheet(rows, lambda row: f"line {next(islice(lines(), row, None))[0]}")
+    rows = rows.drop(name for name in late if not rows[name].count())
+    return Sheet(rows, lambda row: f"{unit} {next(islice(lines(), row, None))[0]}")
+
+
+def _possible_fields(data: bytes, columns: set[str]) -> list[str]:
+    """Every spelling of these columns in quotes: one such as lost_ns may first appear anywhere."""
+    if not columns:
+        return []
+    spellings = "|".join(name.replace("_", "[ _.-]?") for name in columns)
+    quoted = pl.Series([data]).cast(pl.String).str.extract_all(f'(?i)"(?:{spellings})"')[0]
+    return [text.strip('"') for text in quoted.unique().sort()]
 
 
 def _read_csv(path: Path, data: bytes) -> Sheet:
-    if b"\n" not in data:
-        data = data.replace(b"\r", b"\n")
     header_line, offset, separator, header = _find_header(path, data)
 
     def records() -> Iterator[tuple[int, list[str]]]:
         text = io.StringIO(data[offset:].decode(), newline="\n")
+        csv.field_size_limit(max(len(data), csv.field_size_limit()))
         reader = csv.reader(text, delimiter=separator, strict=True)
         line = header_line + 1
         try:
@@ -154,9 +172,9 @@ def _find_header(path: Path, data: bytes) -> tuple[int, int, str, list[str]]:
         for separator in ",;\t|":
             text = line[:10_000].decode(errors="ignore").replace("\r", "")
             cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
-            if len({"op", "key", "value", "start_ns", "end_ns"} & set(map(column_name, cells))) > 1:
+            if len(set(REQUIRED_COLUMNS) & set(map(column_name, cells))) > 1:
                 return number, lines.tell(), separator, cells
-    raise InputError(f"{path}: found no header line that names op, key, value, start_ns and end_ns")
+    raise InputError(f"{path}: found no header line that names {', '.join(REQUIRED_COLUMNS)}")
 
 
 def _too_long(path: Path, where: str) -> InputError:

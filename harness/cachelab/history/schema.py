@@ -15,23 +15,32 @@ class Table(NamedTuple):
 HISTORY = Table(
     "history",
     {
-        "op": "text",  # read, write or final
+        "op": "text",
         "key": "text",
         "value": "text",  # null means absent
         "start_ns": "integer",
         "end_ns": "integer",
-        "outcome": "text",  # ok, fail or unknown
+        "outcome": "text",
         "region": "text",
         "client": "text",
-        "source": "text",  # load, probe, sweep, or setup (seeding, warm-up, a fault's SQL)
+        "source": "text",
         "lost_ns": "integer",
         "due_ns": "integer",  # when the schedule wanted it sent
         "request": "integer",  # shared by the rows of one multi-get
         "instance": "text",  # the app node that was asked
-        "tier": "text",  # what served a read, if known: cache, gutter, gutter-miss or database
+        "tier": "text",  # what served a read, if known
         "error": "text",  # why the outcome is not ok
     },
 )
+
+REQUIRED_COLUMNS = ("op", "key", "value", "start_ns", "end_ns")
+CHOICES = {
+    "op": ("read", "write", "final"),
+    "outcome": ("ok", "fail", "unknown"),
+    "source": ("load", "probe", "sweep", "setup"),  # setup: seeding, warm-up, a fault's SQL
+    "tier": ("cache", "gutter", "gutter-miss", "database"),
+}
+TIER_ALIASES = {"hit": "cache", "miss": "database"}
 
 DATABASE_SAMPLES = Table(
     "database_samples",
