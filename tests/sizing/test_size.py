@@ -48,6 +48,8 @@ def answer(options):
         ("--read-rate 200k --hot-key-share 20% --nodes 8", {"surge_per_s": 60_000}),
         (f"{SNIP} --keys 40M --entry-bytes 500 --node-memory 2GB", {"nodes": 16}),
         (f"{SNIP} --keys 40M --entry-bytes 500 --node-memory 16GB", {"nodes": 12}),
+        ("--keys 40M --entry-bytes 500 --node-memory 15GB", {"nodes": 3}),
+        ("--read-rate 300 --db-capacity 100", {"lowest_hit_rate": 0.666667}),
         (f"{SNIP} --node-headroom 1.5x", {"nodes": 9}),
     ],
 )
@@ -98,6 +100,7 @@ def test_any_subset_of_inputs_gives_figures_or_says_what_is_missing():
         (quantities.parse_bytes, "1.5KiB|1.5Ki", 1536),
         (quantities.parse_rate, "10k|10k/s|10k qps|600k/min|36M per hour|864M/day", 10_000),
         (quantities.parse_rate, "864 million reads a day|10,000 gets / sec", 10_000),
+        (quantities.parse_rate, "6.048B/week|25.92B a month", 10_000),
         (quantities.parse_share, "99.5%|99.5 %|0.995|.995", Fraction(199, 200)),
     ],
 )
@@ -138,27 +141,61 @@ def test_nonsense_is_refused(given, cause):
         parse_tier(given)
 
 
+def written(options, folder):
+    """The scenario and its control."""
+    run(options, "--write", folder)
+    [claim] = load_claims([str(folder / "chaos" / "sized.yaml")], Options())
+    return claim
+
+
+def capacity_per_s(fault):
+    return fault.concurrency / fault.query_time.total_seconds()
+
+
 @pytest.mark.parametrize(
-    ("options", "nodes", "surge_over_capacity"),
+    ("options", "nodes", "surge_over_capacity", "load_over_capacity"),
     [
-        (f"{SNIP} --hit-rate 99%", 12, 25 / 3),
-        ("--read-rate 2M --nodes 80 --hit-rate 99.5% --db-capacity 12.5k", 16, 2),
-        ("--read-rate 200k --nodes 8 --hot-key-share 20% --db-capacity 120k", 8, 0.5),
-        ("--read-rate 90 --nodes 1 --db-capacity 30", 3, 3),
+        (f"{SNIP} --hit-rate 99%", 12, 25 / 3, 9.25),
+        ("--read-rate 2M --nodes 80 --hit-rate 99.5% --db-capacity 12.5k", 16, 2, 2.79),
+        ("--read-rate 200k --nodes 8 --hot-key-share 20% --db-capacity 120k", 8, 0.5, 0.5),
+        ("--read-rate 1000 --nodes 4 --hit-rate 80% --db-capacity 1000", 4, 0.25, 0.4),
+        ("--read-rate 90 --nodes 1 --db-capacity 30", 3, 3, 3),
     ],
 )
-def test_the_files_keep_the_surge_in_proportion(tmp_path, options, nodes, surge_over_capacity):
-    run(options, "--write", tmp_path)
-    [(defended, control)] = load_claims([str(tmp_path / "chaos" / "sized.yaml")], Options())
-    workload, cap = defended.workload, defended.scenario.faults[0]
-    reads = workload.rate * workload.mix.read / (workload.mix.read + workload.mix.sql_write)
-    hot = workload.hot_key_share or 0
-    capacity = cap.concurrency / cap.query_time.total_seconds()
-    assert defended.topology.cache.primaries == nodes
+def test_the_files_keep_the_load_in_proportion(
+    tmp_path, options, nodes, surge_over_capacity, load_over_capacity
+):
+    defended, control = written(options, tmp_path)
+    workload, capacity = defended.workload, capacity_per_s(defended.scenario.faults[0])
+    write_share = workload.mix.sql_write / (workload.mix.read + workload.mix.sql_write)
+    reads, hot = workload.rate * (1 - write_share), workload.hot_key_share or 0
     surge = reads * (hot + (1 - hot) / nodes)
+    load = surge + (reads - surge) * write_share  # a read misses if a write came just before
+    assert defended.topology.cache.primaries == nodes
     assert surge / capacity == pytest.approx(surge_over_capacity, rel=0.01)
+    assert load / capacity == pytest.approx(load_over_capacity, rel=0.01)
+    assert reads < 2_001 and load < 251
     assert control.topology.cache.on_failure == "database"
-    assert (defended.topology.cache.on_failure == "gutter") == (surge_over_capacity > 1)
+    assert (defended.topology.cache.on_failure == "gutter") == (load_over_capacity > 1)
+
+
+def test_a_tier_that_copes_must_show_its_load_and_fail_on_a_smaller_database(tmp_path):
+    defended, control = written("--read-rate 1000 --nodes 4 --db-capacity 500", tmp_path)
+    peak = defended.scenario.invariants[-1]
+    assert (peak.metric, peak.min, peak.max) == ("db_reads_peak_per_s", 175, 375)
+    assert capacity_per_s(control.scenario.faults[-1]) == 250 / 4
+
+
+@pytest.mark.parametrize(("capacity", "loss_s"), [(50, 4), (200, 8), (249, 20)])
+def test_a_slighter_overload_lasts_longer(tmp_path, capacity, loss_s):
+    defended, _ = written(f"--read-rate 1000 --nodes 4 --db-capacity {capacity}", tmp_path)
+    assert defended.scenario.faults[1].length.seconds == loss_s
+
+
+@pytest.mark.parametrize(("capacity", "is_close"), [(200, False), (250, True), (400, False)])
+def test_it_says_when_a_run_may_go_either_way(tmp_path, capacity, is_close):
+    shown = run(f"--read-rate 1000 --nodes 4 --db-capacity {capacity}", "--write", tmp_path)
+    assert ("either way" in shown) == is_close
 
 
 def test_nothing_is_written_if_one_file_exists(tmp_path):
