@@ -120,6 +120,7 @@ class _Cleaner:
 
     def _convert_time(self, name: str) -> None:
         column, dtype = pl.col(name), self._rows[name].dtype
+        number: pl.Expr
         if isinstance(dtype, pl.Datetime | pl.Duration):
             # Polars's own conversion to nanoseconds wraps around where they overflow.
             ticks, tick_ns = column.to_physical(), _NS_PER_UNIT[dtype.time_unit]

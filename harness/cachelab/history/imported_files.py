@@ -102,7 +102,8 @@ def _read_json_lines(path: Path, data: bytes, unit: str) -> Sheet:
                 record = error.msg
             if not isinstance(record, dict):
                 cause = f" ({record})" if isinstance(record, str) else ""
-                raise InputError(f"{path}, {unit} {number}: expected one JSON object{cause}")
+                wanted = f"one JSON object in each {unit}"
+                raise InputError(f"{path}, {unit} {number}: expected {wanted}{cause}")
             names.update(record)
         return list(names)
 
