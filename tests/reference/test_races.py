@@ -6,7 +6,7 @@ import pytest
 
 from cachelab.reference.cache.keeping import Keeping
 from cachelab.reference.database.links import Write
-from cachelab.reference.database.pool import OutcomeUnknownError
+from cachelab.reference.database.pool import OutcomeUnknownError, UnavailableError
 from cachelab.reference.reads.l1 import InProcess
 from cachelab.reference.reads.reader import FromDatabase
 from cachelab.reference.writes.behind import WriteBehind
@@ -121,5 +121,19 @@ def test_a_returning_node_does_not_undo_a_write_that_went_past_it(redis):
         await behind.write(Write("later", "x"))
         await soon(lambda: ("later", "x") in saved)
         assert dict(saved)["k"] == "new"
+
+    run(scenario)
+
+
+@pytest.mark.servers
+def test_a_write_behind_that_the_cache_may_have_taken_is_not_called_refused(redis):
+    async def scenario():
+        async def refuse(write):
+            raise UnavailableError
+
+        behind = WriteBehind(refuse, await places_on(connect(redis)), KEEPING, LONG_S)
+        redis.call("CLIENT", "KILL", "TYPE", "normal")
+        with pytest.raises(OutcomeUnknownError):
+            await behind.write(Write("k", "new"))
 
     run(scenario)

@@ -29,7 +29,10 @@ class WriteBehind:
         [reply] = await self._places.home.put([self._keeping.put(code, write.value)])
         if isinstance(reply, CacheError):
             older = self._unsaved.get(code)
-            await deleting(self._save, self._places)(write)
+            try:
+                await deleting(self._save, self._places)(write)
+            except UnavailableError as refusal:  # a node that gave no reply may have the value
+                raise OutcomeUnknownError(*refusal.args) from None
             self._forget(code, older)  # or the node, once back, would undo this write
         else:
             self._unsaved[code] = write
