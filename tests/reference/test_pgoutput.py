@@ -5,10 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cachelab.reference.changes.commit import MAX_KEYS, Commit
+from cachelab.reference.changes import pgoutput
+from cachelab.reference.changes.commit import Commit
 from cachelab.reference.changes.pgoutput import Decoder, ProtocolError
 
 UNCHANGED = object()
+FEW_KEYS = 3
 
 
 def begin(xid):
@@ -97,10 +99,11 @@ def test_a_cut_off_row_is_refused():
         [b"T\0\0\0\1\0\0\0\0\7"],
         [relation(b"renamed"), change(b"I", N=[b"a"])],
         [change(b"D", K=[None])],
-        [change(b"I", N=[b"%d" % number]) for number in range(MAX_KEYS + 1)],
+        [change(b"I", N=[b"%d" % number]) for number in range(FEW_KEYS + 1)],
     ],
     ids=["truncate", "no key column", "key not in the replica identity", "huge"],
 )
-def test_changes_that_cannot_be_listed_flush_only_their_own_commit(messages):
+def test_changes_that_cannot_be_listed_flush_only_their_own_commit(monkeypatch, messages):
+    monkeypatch.setattr(pgoutput, "MAX_KEYS", FEW_KEYS)
     found = decode(begin(5), relation(b"code"), *messages, commit(9), begin(6), commit(10))
     assert found == [Commit(9, 5, (), flush=True), Commit(10, 6, (), flush=False)]
