@@ -1,12 +1,13 @@
 import pytest
 
+from cachelab.reference.assembly.app import assemble_app
 from cachelab.reference.cache.keeping import Keeping
 from cachelab.reference.cache.ring import modulo, ring
 from cachelab.reference.cache.slots import ALL_SLOTS, key_slot, parse_claim
 from cachelab.reference.changes.commit import Commit
 from cachelab.reference.changes.journal import BATCH_COMMITS, Journal
 from cachelab.reference.changes.visibility import View
-from cachelab.reference.environment import read_environment
+from cachelab.reference.environment import Environment, read_environment
 from tests.reference.servers import PASSWORD, environment
 
 
@@ -67,6 +68,7 @@ def test_a_claim_has_only_the_nodes_own_slots():
         ("REGION", "EU", "REGION"),
         ("CACHE_NODES", "", "CACHE_NODES"),
         ("GUTTER_NODES", "no-port", "GUTTER_NODES"),
+        ("CACHE_LAYOUT", "memcache", "CACHE_LAYOUT"),
         ("SETTINGS", '{"cache": {"ttl": 5}}', "SETTINGS.cache.ttl"),
     ],
 )
@@ -78,6 +80,23 @@ def test_a_bad_variable_is_named(monkeypatch, capsys, name, value, named):
     message = capsys.readouterr().err
     assert message.startswith(named)
     assert PASSWORD not in message
+
+
+@pytest.mark.parametrize(
+    ("cache", "named"),
+    [
+        ({"l1": {"entries": 1}}, "INVALIDATORS"),
+        ({"staleness_bound": "1s"}, "INVALIDATORS"),
+        ({"reads": "look-through"}, "LOADER"),
+        ({"routing": "proxy"}, "PROXY"),
+        ({"warm_from": "elsewhere"}, "OTHER_APPS"),
+    ],
+)
+def test_an_app_does_not_start_without_a_process_that_its_design_calls(capsys, cache, named):
+    variables = environment("w", "r", ["a:1"], cache=cache)
+    with pytest.raises(SystemExit, match="2"):
+        assemble_app(Environment(port=1, **{name.lower(): it for name, it in variables.items()}))
+    assert capsys.readouterr().err.startswith(named)
 
 
 def test_jitter_spreads_lives_below_the_ttl():

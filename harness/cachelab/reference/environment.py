@@ -2,7 +2,8 @@
 
 import os
 import sys
-from typing import Annotated
+from collections.abc import Iterable
+from typing import Annotated, Literal, NoReturn
 
 from pydantic import BeforeValidator, Field, Json, ValidationError
 
@@ -27,7 +28,7 @@ class Environment(Model):
     database_write_url: Urls
     database_read_url: Urls
     shard: int = 1
-    cache_layout: str = "cluster"
+    cache_layout: Literal["cluster", "single", "replicated", "sharded", "memcached"] = "cluster"
     cache_nodes: Addresses = Field(min_length=1)
     spare_nodes: Addresses = ()
     gutter_nodes: Addresses = ()
@@ -45,7 +46,13 @@ def read_environment() -> Environment:
     try:
         return Environment.model_validate({name: os.environ[name.upper()] for name in names})
     except ValidationError as invalid:
+        problems = []
         for error in invalid.errors():
             variable, *path = map(str, error["loc"])
-            print(f"{'.'.join([variable.upper(), *path])}: {error['msg']}", file=sys.stderr)
-        sys.exit(2)
+            problems.append(f"{'.'.join([variable.upper(), *path])}: {error['msg']}")
+        refuse_to_start(problems)
+
+
+def refuse_to_start(problems: Iterable[str]) -> NoReturn:
+    print(*problems, sep="\n", file=sys.stderr)
+    sys.exit(2)

@@ -157,6 +157,10 @@ class CacheSettings(Model):
     def follows_log(self) -> bool:
         return self.invalidation in ("region-log", "primary-log")
 
+    @property
+    def listens_to_invalidators(self) -> bool:
+        return bool(self.l1.entries or self.staleness_bound)
+
 
 class InvalidatorSettings(Model):
     """How the invalidator turns Postgres's log into deletes."""

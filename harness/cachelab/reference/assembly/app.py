@@ -16,7 +16,7 @@ from cachelab.reference.database import links
 from cachelab.reference.database.links import Load, Save, Write
 from cachelab.reference.database.pool import Pool, UnavailableError
 from cachelab.reference.database.shards import load_from_shards, save_to_shards
-from cachelab.reference.environment import Environment
+from cachelab.reference.environment import Environment, refuse_to_start
 from cachelab.reference.reads import loads
 from cachelab.reference.reads.hot_copies import HotCopies
 from cachelab.reference.reads.l1 import InProcess
@@ -45,6 +45,8 @@ REJOIN_WAIT_S = 0.25
 
 
 def assemble_app(env: Environment) -> Api:
+    if missing := _missing_callees(env):
+        refuse_to_start(f"{name}: lacks an address that these settings need" for name in missing)
     parts = _Parts(env)
     return Api(parts.reader(), parts.save(), parts.healthy)
 
@@ -57,6 +59,18 @@ def assemble_loader(env: Environment) -> Api:
     return Api(parts.cache_reader(), refuse, parts.healthy)
 
 
+def _missing_callees(env: Environment) -> list[str]:
+    """Without one the app would be another design, such as an L1 that nothing invalidates."""
+    cache = env.settings.cache
+    is_missing = {
+        "INVALIDATORS": cache.listens_to_invalidators and not env.invalidators,
+        "LOADER": cache.reads == "look-through" and not env.loader,
+        "PROXY": cache.routing == "proxy" and not env.proxy,
+        "OTHER_APPS": cache.warm_from not in (None, env.region, *env.other_apps),
+    }
+    return [name for name in is_missing if is_missing[name]]
+
+
 class _Parts:
     def __init__(self, env: Environment) -> None:
         self._env, self._cache = env, env.settings.cache
@@ -65,8 +79,8 @@ class _Parts:
         )
         self._pools: list[Pool[Any, Any]] = []
         self._routers: list[Router] = []
-        is_listening = self._cache.l1.entries or self._cache.staleness_bound
-        self._feeds = [*map(Subscription, env.invalidators if is_listening else ())]
+        heard = env.invalidators if self._cache.listens_to_invalidators else ()
+        self._feeds = [*map(Subscription, heard)]
 
     async def healthy(self) -> bool:
         is_connected = all(it.ready for it in self._pools) and all(
