@@ -1,1 +1,1 @@
-"""Builds each process from the parts. Nothing outside this package reads a setting."""
+"""Builds each process from the parts. The parts themselves read no setting."""

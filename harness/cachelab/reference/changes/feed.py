@@ -19,7 +19,7 @@ class Feed:
         self._subscribers: set[asyncio.StreamWriter] = set()
 
     def announce(self, codes: Iterable[bytes] | None) -> None:
-        """Call it last when the cache is rid of them, or an app would copy the old value again."""
+        """The last call for a code must follow its delete, or an L1 may copy the old entry."""
         if not self._subscribers:
             return
         originals = None if codes is None else list({entry.original(it).decode() for it in codes})

@@ -85,7 +85,7 @@ class PrimaryLog:
                 await self._session()
             except* (*DATABASE_ERRORS, psycopg2.Error) as failures:
                 self._health.failed(failures.exceptions[0])
-            self.ready()
+            self.ready()  # notes a catch-up that nobody asked about during the session
             self._backlog_end = None
             await asyncio.sleep(RETRY_S)
 

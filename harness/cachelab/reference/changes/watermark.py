@@ -24,5 +24,6 @@ class Watermark:
         return b"%s%d" % (self._prefix, position)
 
     def position(self, mark: bytes | None) -> int | None:
-        is_ours = mark and mark.startswith(self._prefix)
-        return int(mark.removeprefix(self._prefix)) if mark and is_ours else None
+        if mark is None or not mark.startswith(self._prefix):
+            return None
+        return int(mark.removeprefix(self._prefix))
