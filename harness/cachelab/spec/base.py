@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import ConfigDict, StringConstraints
+from pydantic import StringConstraints
 
 from cachelab.reference import settings
 from cachelab.reference.settings import Duration, format_duration, parse_duration
@@ -17,8 +17,6 @@ Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
 
 class Model(settings.Model):
     """Its fields' docstrings are read only for a schema, since that would slow every import."""
-
-    model_config = ConfigDict(use_attribute_docstrings=False)
 
     @classmethod
     def model_json_schema(cls, *args: Any, **options: Any) -> dict[str, Any]:

@@ -117,7 +117,7 @@ class Cache(CacheServers, CacheSettings):
     """The cache's servers, and how the reference service uses them."""
 
 
-class Topology(Settings, Model):
+class Topology(Settings):
     """A lab, and the settings of the service in it."""
 
     description: str = ""
