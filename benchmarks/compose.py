@@ -1,13 +1,16 @@
 """A Compose project with the same nodes as a Docker lab: its image, settings and links.
 
-Each node has a health check, and waits only for what it needs. Compose is spared some of the lab's
-work: the WAN latency, the audit of commits, and the copy of the database that resets start from.
+Each node has an address and a health check, and waits only for what it needs. Compose is spared
+some of the lab's work: the WAN latency, the audit of commits, and the copy of the database that
+resets start from.
 """
 
 import json
 import shlex
 import shutil
 import subprocess
+from ipaddress import IPv4Network
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -34,13 +37,21 @@ def find_compose() -> list[str] | None:
 
 
 def write_project(lab: Lab, folder: Path, interval_s: float) -> Path:
-    """Copy a lab that is up. The copy has its addresses, so take the lab down first."""
-    state = lab.state
+    """Copy a lab that is up. The copy has its ports and subnet, so take the lab down first."""
+    [network] = connect().api.networks(filters={"label": f"{LAB_LABEL}={lab.state.id}"})
+    subnet = network["IPAM"]["Config"][0]["Subnet"]
+    addresses = map(str, islice(IPv4Network(subnet).hosts(), 1, None))  # past the gateway
+    hosts = dict(zip((*lab.state.plan.nodes, MIGRATION), addresses, strict=False))
+    state = lab.state.model_copy(update={"hosts": hosts})
     services = {}
     for node in (node for node in state.plan.nodes.values() if not node.spare):
         launch = lab.launch(state, node.name)
         if node.role == TOXIPROXY:
             launch = _with_proxies(state, launch)
+        if not node.is_service:
+            links = state.plan.probed_links if node.role == TOXIPROXY else []
+            ports = [state.ports[endpoint] for endpoint in (node.name, *links)]
+            launch = launch._replace(ports={port: port for port in ports})
         services[node.name] = _service(state, launch, folder) | {
             "depends_on": _needs(state, node),
             "healthcheck": {
@@ -49,10 +60,8 @@ def write_project(lab: Lab, folder: Path, interval_s: float) -> Path:
                 "retries": round(120 / interval_s),
             },
         }
-    services[MIGRATION] = _migration(lab, folder)
+    services[MIGRATION] = _migration(state, lab.runtime.python, folder)
     services |= {f"{region}-cluster": _cluster(state, region) for region in state.plan.regions}
-    [network] = connect().api.networks(filters={"label": f"{LAB_LABEL}={state.id}"})
-    subnet = network["IPAM"]["Config"][0]["Subnet"]
     project = {
         "name": f"cachelab-bench-{state.id}",
         "services": services,
@@ -114,9 +123,8 @@ def _needs(state: LabState, node: Node) -> dict[str, Any]:
     return stores | _after("completed_successfully", MIGRATION, f"{node.region}-cluster")
 
 
-def _migration(lab: Lab, folder: Path) -> Service:
-    state, user = lab.state, postgres.SERVICE_USER
-    launch = service.launch_migration(state, 1, lab.runtime.python)
+def _migration(state: LabState, python: str, folder: Path) -> Service:
+    user, launch = postgres.SERVICE_USER, service.launch_migration(state, 1, python)
     address = state.lab_address(state.primaries[0])
     create = [
         *("psql", postgres.url(state, address, postgres.HARNESS_USER, "postgres")),

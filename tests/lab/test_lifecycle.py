@@ -10,9 +10,11 @@ import pytest
 import redis
 
 from cachelab.errors import InputError, LabError
-from cachelab.lab import lifecycle
+from cachelab.faults.healing import heal_all
+from cachelab.lab import health, lifecycle
 from cachelab.lab.runtimes import docker_image, process_tree
 from cachelab.lab.runtimes.docker import LAB_LABEL
+from cachelab.lab.runtimes.docker_network import HOLDER
 from cachelab.lab.state import ProcessIdentity
 from cachelab.lab.store import Store, lab_names
 from cachelab.lab.waiting import in_parallel
@@ -137,6 +139,16 @@ def test_down_reaches_the_orphans_of_a_node_that_died():
         shell.wait()
     assert not process_tree.liveness(orphan)
     assert leftovers(state) == []
+
+
+def test_servers_that_lose_their_shared_address_count_as_dead_and_are_healed(docker_engine):
+    with running_lab("docker", IDLE) as lab:
+        state = lab.state
+        docker_engine.api.kill(f"cachelab-{state.name}-{state.id}-{HOLDER}")
+        servers = {name for name in state.started if not state.plan.nodes[name].is_service}
+        assert set(eventually(lab.died_unasked)) == servers
+        heal_all(lab)
+        assert not list(health.problems(lab.state))
 
 
 def test_a_topology_may_name_an_image_and_nothing_is_built_twice(docker_engine):

@@ -94,6 +94,11 @@ class Plan:
         buses = [bus_endpoint(it.target or "") for it in self.links.values() if it.kind == "bus"]
         return [*self.nodes, *buses, *self.links]
 
+    @property
+    def probed_links(self) -> list[str]:
+        """Those that the harness connects to, to see a fault bite."""
+        return [name for name, link in self.links.items() if link.kind != "bus"]
+
     def shares_links(self, node: Node) -> bool:
         """Whether some of its traffic runs on links that other nodes use too."""
         uses_cache = node.is_service or node.role in ("cache", "sentinel")

@@ -27,13 +27,8 @@ class ToxiproxySilentError(LabError):
 def launch(state: LabState) -> Launch:
     """How to start it."""
     host, port = state.listen_address(TOXIPROXY)
-    probed = [name for name, link in state.plan.links.items() if link.kind != "bus"]
-    return Launch.of_server(
-        state,
-        TOXIPROXY,
-        script=f"LOG_LEVEL=error exec toxiproxy-server -host {host} -port {port}",
-        more_ports=probed,
-    )
+    script = f"LOG_LEVEL=error exec toxiproxy-server -host {host} -port {port}"
+    return Launch.of_server(state, TOXIPROXY, script)
 
 
 class Toxiproxy:

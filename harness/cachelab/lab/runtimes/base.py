@@ -20,8 +20,8 @@ class Launch(NamedTuple):
     """A key of `LabState.images`."""
     command: list[str]
     """Empty means the image's own."""
-    ports: Mapping[int, int]
-    """For each port that the harness reaches: the one listened on, and the one on the host."""
+    ports: Mapping[int, int] = {}
+    """With an address of its own: each port listened on, and the host's port that leads to it."""
     env: Mapping[str, str] = {}
     files: Mapping[str, str] = {}
     """Written before each start to a folder that survives restarts, where the command runs."""
@@ -32,20 +32,13 @@ class Launch(NamedTuple):
 
     @classmethod
     def of_server(
-        cls,
-        state: LabState,
-        node: str,
-        script: str,
-        files: Mapping[str, str] = {},
-        more_ports: Sequence[str] = (),
+        cls, state: LabState, node: str, script: str, files: Mapping[str, str] = {}
     ) -> "Launch":
         """A server, started by a script so that its command line shows no password."""
-        ports = [state.ports[endpoint] for endpoint in (node, *more_ports)]
         return cls(
             name=node,
             image=state.plan.nodes[node].role,
             command=["sh", "-e", START_SCRIPT],
-            ports={port: port for port in ports},
             files={**files, START_SCRIPT: script},
         )
 

@@ -1,7 +1,6 @@
 """Nodes as containers."""
 
 import hashlib
-import ipaddress
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -9,15 +8,15 @@ from typing import Any
 
 import docker
 from docker.errors import APIError, NotFound
-from docker.types import IPAMConfig, IPAMPool
 
 from cachelab.errors import LabError
 from cachelab.lab.nodes.service import SERVICE_IMAGE
-from cachelab.lab.plan import MIGRATION, SERVER_ROLES
-from cachelab.lab.runtimes import docker_image
+from cachelab.lab.plan import SERVER_ROLES
+from cachelab.lab.runtimes import docker_image, docker_network
 from cachelab.lab.runtimes.base import Launch, Liveness
 from cachelab.lab.runtimes.docker_engine import connect, engine_errors
 from cachelab.lab.runtimes.docker_image import Progress
+from cachelab.lab.runtimes.docker_network import HOLDER, launch_holder, shares_address
 from cachelab.lab.runtimes.service_image import build_service_image
 from cachelab.lab.state import LOOPBACK
 from cachelab.lab.store import Store
@@ -30,7 +29,8 @@ _LAUNCH_LABEL = "cachelab.launch"
 _NOBODY = 65534
 _FILES_FOLDER = "cachelab"
 _PARALLEL_CALLS = 8
-_SUBNET_ATTEMPTS = 10
+
+Containers = dict[str, dict[str, Any]]
 
 
 class DockerRuntime:
@@ -61,16 +61,21 @@ class DockerRuntime:
         with self._store.change() as state:
             state.images = {role: resolved[image] for role, image in named.items()}
         # In a thread, or after Ctrl-C the engine could make it once the clean-up has looked.
-        [subnet] = in_parallel(DockerRuntime._create_network, [self])
-        addresses = subnet.hosts()
-        next(addresses)  # the gateway
+        [subnet] = in_parallel(
+            lambda name: docker_network.create_network(self._client.api, name, self._labels),
+            [self._prefix],
+        )
         with self._store.change() as state:
-            state.hosts = {node: str(next(addresses)) for node in (*state.plan.nodes, MIGRATION)}
+            state.hosts = docker_network.assign_hosts(state.plan, subnet)
 
     @engine_errors()
     def start(self, launches: Sequence[Launch]) -> None:
         existing = self._containers()
-        in_parallel(lambda it: self._start(it, existing.get(it.name)), launches, _PARALLEL_CALLS)
+        holder = [] if _is_alive(existing.get(HOLDER)) else [launch_holder(self._store.read())]
+        if holder and (stranded := self._stranded(existing)):
+            self.kill(stranded)
+        for wave in (holder, launches):
+            in_parallel(lambda it: self._start(it, existing.get(it.name)), wave, _PARALLEL_CALLS)
 
     @engine_errors()
     def run(self, launch: Launch, timeout_s: float) -> int | None:
@@ -86,8 +91,11 @@ class DockerRuntime:
             with suppress(APIError):  # it has already stopped, as the wait below confirms
                 self._client.api.kill(self._name(node))
 
+        def have_stopped() -> bool:
+            return not any(map(_is_alive, map(self._containers().get, nodes)))
+
         in_parallel(kill, nodes, _PARALLEL_CALLS)
-        wait_for(lambda: self.alive().keys().isdisjoint(nodes), "containers to stop", 30)
+        wait_for(have_stopped, "containers to stop", 30)
 
     @engine_errors()
     def pause(self, nodes: Collection[str]) -> None:
@@ -99,8 +107,9 @@ class DockerRuntime:
 
     @engine_errors()
     def alive(self) -> dict[str, Liveness]:
-        states = {node: container["State"] for node, container in self._containers().items()}
-        return {node: state for node, state in states.items() if state in ("running", "paused")}
+        containers = self._containers()
+        nodes = containers.keys() - {HOLDER, *self._stranded(containers)}
+        return {node: containers[node]["State"] for node in nodes if _is_alive(containers[node])}
 
     @engine_errors()
     def logs(self, node: str) -> str:
@@ -136,21 +145,12 @@ class DockerRuntime:
         service = self._store.read().topology.service
         return build_service_image(self._client, service, self._progress)
 
-    def _create_network(self) -> ipaddress.IPv4Network:
-        """Fixed addresses need a subnet of our choosing, so ask the engine for a free one first."""
-        api = self._client.api
-        for attempts_left in reversed(range(_SUBNET_ATTEMPTS)):
-            scout = api.create_network(self._prefix, labels=self._labels)["Id"]
-            subnet = api.inspect_network(scout)["IPAM"]["Config"][0]["Subnet"]
-            api.remove_network(scout)
-            try:
-                ipam = IPAMConfig(pool_configs=[IPAMPool(subnet)])
-                api.create_network(self._prefix, ipam=ipam, labels=self._labels)
-                break
-            except APIError:  # someone else took the subnet in between
-                if not attempts_left:
-                    raise
-        return ipaddress.IPv4Network(subnet)
+    def _stranded(self, containers: Containers) -> list[str]:
+        """Servers that have outlived the holder. Nothing can reach them until they restart."""
+        if _is_alive(containers.get(HOLDER)):
+            return []
+        state = self._store.read()
+        return [it for it in containers if shares_address(state, it) and _is_alive(containers[it])]
 
     def _start(self, launch: Launch, existing: dict[str, Any] | None) -> None:
         name = self._name(launch.name)
@@ -173,9 +173,11 @@ class DockerRuntime:
 
     def _create(self, launch: Launch, digest: str) -> None:
         api, state = self._client.api, self._store.read()
-        network: Any = {
-            self._prefix: api.create_endpoint_config(ipv4_address=state.hosts[launch.name])
-        }
+        network, endpoints = f"container:{self._name(HOLDER)}", None
+        if not shares_address(state, launch.name):
+            network, address = self._prefix, state.hosts[launch.name]
+            own: Any = {network: api.create_endpoint_config(ipv4_address=address)}
+            endpoints = api.create_networking_config(own)
         published: dict[int | str, Any] = {
             inside: (LOOPBACK, outside) for inside, outside in launch.ports.items()
         }
@@ -183,14 +185,15 @@ class DockerRuntime:
             state.images[launch.image],
             launch.command or None,
             name=self._name(launch.name),
-            entrypoint=[""] if launch.files else None,
+            entrypoint=[""] if launch.files or launch.name == HOLDER else None,
+            stdin_open=launch.name == HOLDER,
             working_dir=f"/{_FILES_FOLDER}" if launch.files else None,
             user=f"{_NOBODY}:{_NOBODY}" if launch.unprivileged else None,
             environment=dict(launch.env),
             ports=list(launch.ports),
             labels={**self._labels, _NODE_LABEL: launch.name, _LAUNCH_LABEL: digest},
-            host_config=api.create_host_config(network_mode=self._prefix, port_bindings=published),
-            networking_config=api.create_networking_config(network),
+            host_config=api.create_host_config(network_mode=network, port_bindings=published),
+            networking_config=endpoints,
             use_config_proxy=False,
         )
 
@@ -198,9 +201,13 @@ class DockerRuntime:
         with suppress(NotFound):
             self._client.api.remove_container(self._name(node), v=True, force=True)
 
-    def _containers(self) -> dict[str, dict[str, Any]]:
+    def _containers(self) -> Containers:
         found = self._client.api.containers(all=True, filters=self._filters)
         return {container["Labels"][_NODE_LABEL]: container for container in found}
 
     def _name(self, node: str) -> str:
         return f"{self._prefix}-{node}"
+
+
+def _is_alive(container: dict[str, Any] | None) -> bool:
+    return container is not None and container["State"] in ("running", "paused")
