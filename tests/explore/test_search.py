@@ -28,7 +28,11 @@ def test_one_guilty_fault_of_four_is_found_and_shortened_in_few_runs():
 
 
 def test_faults_that_break_only_together_stay_in_order_and_as_long_as_they_must():
+    asked = []
+
     def breaks(tried):
+        assert tried not in asked
+        asked.append(tried)
         ends_ms = {str(it.move): tried.end_ms(it) - it.at_ms for it in tried.steps}
         return has(tried, CUT, KILL) and ends_ms[KILL] >= 1500 and "delete" in tried.workload["mix"]
 
@@ -82,13 +86,14 @@ def test_one_bug_that_breaks_two_invariants_is_one_finding():
     assert len(world.search.findings) == 1
 
 
-def test_a_cut_that_leaves_the_breach_to_chance_is_not_made():
+@pytest.mark.parametrize(("left", "is_cut"), [(1, False), (3, False), (4, True)])
+def test_a_cut_that_leaves_the_breach_to_chance_is_not_made(left, is_cut):
     def behave(tried, _):
-        return outcome(tried, breach(30 if has(tried, LAG) else 1))
+        return outcome(tried, breach(30 if has(tried, LAG) else left))
 
     world = World(behave, schedule(SLOW, LAG))
     world.search.run(most_schedules=1)
-    assert has(world.search.findings[0].case.sighting.schedule, LAG)
+    assert has(world.search.findings[0].case.sighting.schedule, LAG) != is_cut
 
 
 def test_damage_left_in_the_lab_does_not_pass_for_a_smaller_schedule():
@@ -100,6 +105,21 @@ def test_damage_left_in_the_lab_does_not_pass_for_a_smaller_schedule():
     (finding,) = world.search.findings
     assert [str(it.move) for it in finding.case.sighting.schedule.steps] == [LAG]
     assert finding.case.reproduced == 5
+    assert world.runs.count(("recheck", finding.case.sighting.schedule)) == 2
+
+
+@pytest.mark.parametrize(("broken", "is_reliable"), [(5, True), (4, True), (3, False), (0, False)])
+def test_only_reruns_that_break_the_same_invariant_count_and_four_are_enough(broken, is_reliable):
+    metrics = cycle(["stuck_keys"] * broken + ["phantom_reads"] * (5 - broken))
+
+    def behave(tried, purpose):
+        metric = next(metrics) if purpose == "rerun" else "stuck_keys"
+        return outcome(tried, breach(30 * has(tried, LAG), metric=metric))
+
+    world = World(behave, schedule(LAG))
+    world.search.run(most_schedules=1)
+    (finding,) = world.search.findings
+    assert (finding.case.reproduced, finding.is_reliable) == (broken, is_reliable)
 
 
 def test_a_faint_breach_is_made_stronger_before_it_is_shrunk():
@@ -128,9 +148,21 @@ def test_a_chancy_breach_is_shrunk_and_reported_with_its_real_odds():
     )
     world.search.run(most_schedules=1)
     (finding,) = world.search.findings
-    assert len(finding.case.sighting.schedule.steps) == 1
+    result = finding.case.sighting.schedule
+    assert (len(result.steps), result.length_ms) == (1, 2500)
     assert (finding.case.reproduced, len(finding.case.reruns)) == (1, 5)
     assert (finding.is_reliable, world.search.verdict) == (False, "fail")
+
+
+def test_a_faint_breach_keeps_its_faults_if_fewer_never_reproduce():
+    def behave(tried, purpose):
+        return outcome(tried, breach(int(has(tried, SLOW, LAG) or purpose == "shrink")))
+
+    world = World(behave, schedule(SLOW, LAG))
+    world.search.run(most_schedules=1)
+    case = world.search.findings[0].case
+    assert case.sighting.schedule == schedule(SLOW, LAG)
+    assert (case.reproduced, case.is_shrunk) == (5, False)
 
 
 @pytest.mark.parametrize("seen", [1, 30])
@@ -171,11 +203,29 @@ def test_a_lab_that_twice_fails_to_become_whole_is_no_pass(again, verdict):
     assert (world.count("recovery"), world.search.verdict) == (1, verdict)
 
 
-def test_finding_nothing_passes_only_if_most_schedules_were_conclusive():
-    for doubts, verdict in (([], "pass"), (["A fault did not bite"], "inconclusive")):
-        world = World(lambda tried, _, doubts=doubts: outcome(tried, doubts=doubts), most_runs=3)
-        world.search.run()
-        assert (world.search.schedules, world.search.verdict) == (3, verdict)
+@pytest.mark.parametrize(
+    ("sound", "doubted", "verdict"),
+    [
+        (3, 0, "pass"),
+        (2, 2, "pass"),
+        (2, 3, "inconclusive"),
+        (0, 3, "inconclusive"),
+        (0, 0, "inconclusive"),
+    ],
+)
+def test_finding_nothing_passes_only_if_half_the_schedules_were_conclusive(sound, doubted, verdict):
+    doubts = iter([[]] * sound + [["starved"]] * doubted)
+    script = [schedule(LAG)] * 9
+    world = World(
+        lambda tried, _: outcome(tried, doubts=next(doubts)), *script, most_runs=sound + doubted
+    )
+    world.search.run()
+    assert (world.search.conclusive, world.search.verdict) == (sound, verdict)
+    assert world.search.doubts.total() == doubted
+
+
+def test_a_breach_is_conclusive_whatever_the_doubts():
+    assert outcome(schedule(), breach(1), doubts=["starved"]).is_conclusive
 
 
 def test_when_time_is_up_the_best_so_far_is_still_counted():
