@@ -21,16 +21,21 @@ SLOWER = "set: {invalidator.delay: 1s}"
 EVIDENCE = object()
 
 
-@pytest.fixture
-def scenario(tmp_path):
+@pytest.fixture(scope="module")
+def scenario(tmp_path_factory):
     def write(name, control=None, more=""):
         text = f"invariants: [{{metric: {PEAK}, max: 300}}]\n{more}\n"
-        (path := tmp_path / f"{name}.yaml").write_text(
-            text + (f"control: {{{control}}}" if control else "")
-        )
+        path = tmp_path_factory.mktemp("chaos") / f"{name}.yaml"
+        path.write_text(text + (f"control: {{{control}}}" if control else ""))
         return str(path)
 
     return write
+
+
+@pytest.fixture(scope="module")
+def claims(scenario):
+    """`a` has no control, and `b` has one."""
+    return load_claims([scenario("a"), scenario("b", f"{SLOWER}, breaks: {PEAK}")], Options())
 
 
 def judged(value, invariant=LIMIT, upper="exact", errors=0, **changes):
@@ -128,8 +133,7 @@ def shown(proof):
 @pytest.mark.parametrize(
     ("error", "code"), [(LabError("[red]x"), 3), (KeyError("[red]x"), 3), (InputError("[red]x"), 2)]
 )
-def test_an_error_is_reported_and_the_rest_still_run(scenario, tmp_path, error, code):
-    claims = load_claims([scenario("a"), scenario("b", f"{SLOWER}, breaks: {PEAK}")], Options())
+def test_an_error_is_reported_and_the_rest_still_run(claims, tmp_path, error, code):
     proving = Proving(claims, tmp_path)
     ended = list(proving.run(Script(error, judged(50), judged(1300))))
     assert [it.verdict for it in ended] == ["inconclusive", "pass"]
@@ -140,23 +144,19 @@ def test_an_error_is_reported_and_the_rest_still_run(scenario, tmp_path, error, 
     assert f"run folder: {tmp_path / 'a' / 'defended'}" in text
 
 
-def test_an_error_while_cleaning_up_after_ctrl_c_starts_no_further_run(scenario, tmp_path):
+def test_an_error_while_cleaning_up_after_ctrl_c_starts_no_further_run(claims, tmp_path):
     error = LabError("could not heal")
     error.__context__ = KeyboardInterrupt()
-    claims = load_claims([scenario("a", f"{SLOWER}, breaks: {PEAK}"), scenario("b")], Options())
-    proving = Proving(claims, tmp_path)
+    proving = Proving(claims[::-1], tmp_path)
     with pytest.raises(KeyboardInterrupt):
         list(proving.run(Script(judged(50), error, judged(50))))
     assert [it.verdict for it in proving.proof().scenarios] == ["inconclusive"] * 2
     assert "1 of 2 scenarios passed, 1 not run, and 0 of 1 controls" in shown(proving.proof())
 
 
-def test_only_a_run_that_fell_short_gets_a_page_from_what_is_loaded(
-    scenario, tmp_path, monkeypatch
-):
+def test_only_a_run_that_fell_short_gets_a_page_from_what_is_loaded(claims, tmp_path, monkeypatch):
     drawn = []
     monkeypatch.setattr("cachelab.report.files.render_html", lambda *it: drawn.append(it[0]) or "")
-    claims = load_claims([scenario("a", f"{SLOWER}, breaks: {PEAK}")], Options())
-    list(Proving(claims, tmp_path).run(Script(judged(50), judged(50))))
+    list(Proving(claims[1:], tmp_path).run(Script(judged(50), judged(50))))
     assert drawn == [EVIDENCE]
-    assert list(tmp_path.rglob("*.html")) == [tmp_path / "a/control/report.html"]
+    assert list(tmp_path.rglob("*.html")) == [tmp_path / "b/control/report.html"]

@@ -1,10 +1,10 @@
 """One page that works offline."""
 
 import shlex
-from functools import partial
+from functools import cache, partial
 from importlib.resources import files
 
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, StrictUndefined, Template
 from markupsafe import Markup
 
 from cachelab.checks.evidence import Evidence
@@ -44,10 +44,7 @@ def render_html(
     manifest = evidence.manifest
     assert manifest
     moment = partial(format_moment, load_start_ns=report.load_start_ns, digits=3)
-    environment = Environment(
-        autoescape=True, undefined=StrictUndefined, finalize=_shown, trim_blocks=True
-    )
-    return environment.from_string(_asset("page/report.html")).render(
+    return _template().render(
         styles=Markup(_asset("vendor/uPlot.min.css") + _asset("page/report.css")),
         scripts=Markup(
             f"/* uPlot: {_asset('vendor/uPlot.LICENSE')} */\n{_asset('vendor/uPlot.iife.min.js')}"
@@ -67,6 +64,14 @@ def render_html(
         moment=moment,
         command=shlex.join(["cachelab", *manifest.command]),
     )
+
+
+@cache
+def _template() -> Template:
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, finalize=_shown, trim_blocks=True
+    )
+    return environment.from_string(_asset("page/report.html"))
 
 
 def _asset(name: str) -> str:
