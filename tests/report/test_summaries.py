@@ -17,7 +17,8 @@ from cachelab.gate.verdict import judge_scenario
 from cachelab.report.gate_terminal import print_outline
 from cachelab.report.junit import render_junit
 from cachelab.report.markdown import render_markdown
-from cachelab.report.outline import number, outline_run, outline_scenario
+from cachelab.report.outline import outline_run, outline_scenario
+from cachelab.report.terminal import format_number
 from cachelab.spec.invariant import Invariant
 from tests.checks.runs import quiet_load, save_run
 from tests.gate.trials import reading, report, trial
@@ -86,9 +87,12 @@ def test_names_stay_text_in_the_terminal():
     assert "\x1b" not in output.getvalue()
 
 
-@pytest.mark.parametrize(("value", "text"), [(None, "-"), (-0.0312, "-0.0312"), (-0.0, "0")])
-def test_numbers_below_zero(value, text):
-    assert number(value) == text
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [(None, "-"), (-0.0312, "-0.0312"), (-0.0, "0"), (-1234.5, "-1,234"), (2e-8, "0.00000002")],
+)
+def test_numbers_that_are_missing_tiny_or_below_zero(value, text):
+    assert format_number(value) == text
 
 
 def test_the_report_command_loads_the_history_once(tmp_path, monkeypatch):

@@ -15,11 +15,10 @@ from cachelab.report.outline import (
     Standing,
     Table,
     accept_command,
-    number,
     outline_baseline,
     outline_scenario,
 )
-from cachelab.report.terminal import plain
+from cachelab.report.terminal import format_number, plain
 
 _STYLES: dict[Standing, str] = {
     "pass": "green",
@@ -34,7 +33,8 @@ _STYLES: dict[Standing, str] = {
 def print_trial(trial: Trial, console: Console) -> None:
     """One line of progress."""
     figures = ", ".join(
-        f"{metric} {number(trial.report.metrics.get(metric))}" for metric in GATED_METRICS[:3]
+        f"{metric} {format_number(trial.report.metrics.get(metric))}"
+        for metric in GATED_METRICS[:3]
     )
     _print_lines([f"{trial.manifest.name} {trial.path.name}: {figures}"], console, "dim")
 

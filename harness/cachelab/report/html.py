@@ -15,8 +15,8 @@ from cachelab.checks.timeline import NEVER_NS, Span, Timeline
 from cachelab.gate.baseline import ScenarioBaseline
 from cachelab.history.manifest import Manifest
 from cachelab.report.charts import chart_data
-from cachelab.report.outline import Outline, Row, Table, number, printable
-from cachelab.report.terminal import SLAB_COLUMNS, format_moment, slab_cells
+from cachelab.report.outline import Outline, Row, Table, printable
+from cachelab.report.terminal import SLAB_COLUMNS, format_moment, format_number, slab_cells
 from cachelab.spec.invariant import Metric
 
 _LONGEST_TEXT = 1000
@@ -89,7 +89,7 @@ def _figures(report: Report) -> Table:
     rows = []
     measured = [metric for metric in _SHOWN_IF_MEASURED if report.metrics.get(metric) is not None]
     for metric in (*_HEADLINES, *measured):
-        cells = [number(region.get(metric)) for region in report.regions.values()]
+        cells = [format_number(region.get(metric)) for region in report.regions.values()]
         rows.append(Row("neutral", metric, "", ["", metric, *cells]))
     return Table("Figures", ["", "Metric", *report.regions], rows)
 

@@ -94,7 +94,9 @@ def outline_baseline(before: ScenarioBaseline | None, after: ScenarioBaseline) -
             was.typical if was else None,
             *((now.typical, now.noise[0]) if now else (None,) * 2),
         )
-        rows.append(Row("neutral", figure.label, "", [status, figure.label, *map(number, values)]))
+        rows.append(
+            Row("neutral", figure.label, "", [status, figure.label, *map(format_number, values)])
+        )
     return Table("Baseline", ["", "Figure", "Before", "After", "Noise"], rows)
 
 
@@ -118,13 +120,8 @@ def printable(text: str) -> str:
     return plain(text).plain
 
 
-def number(value: float | None) -> str:
-    """As the terminal gives it, and also below zero."""
-    return "-" if value is None else f"{'-' if value < 0 else ''}{format_number(abs(value))}"
-
-
 def _signed(value: float) -> str:
-    return f"+{number(value)}" if value > 0 else number(value)
+    return f"+{format_number(value)}" if value > 0 else format_number(value)
 
 
 def _sentences(tables: list[Table], verdict: Verdict) -> list[str]:
@@ -138,7 +135,7 @@ def _known_and_fixed(results: list[InvariantResult]) -> list[str]:
 
 def _invariant_sentence(result: InvariantResult) -> str:
     invariant = result.invariant
-    seen = "not measured" if result.seen is None else number(result.seen)
+    seen = "not measured" if result.seen is None else format_number(result.seen)
     sentence = f"{Figure.of(invariant).label} is {seen}, and must be {invariant.describe_limit()}"
     if result.status == "known":
         return f"Known breach: {sentence} ({invariant.known})"
@@ -152,7 +149,7 @@ def _invariant_table(results: list[InvariantResult]) -> Table:
     for result in results:
         standing, status = _INVARIANT_STATUSES[result.status]
         label, limit = Figure.of(result.invariant).label, result.invariant.describe_limit()
-        cells = [status, label, limit, number(result.seen)]
+        cells = [status, label, limit, format_number(result.seen)]
         rows.append(Row(standing, f"{label} is {limit}", _invariant_sentence(result), cells))
     return Table("Invariants", ["", "Invariant", "Limit", "Seen"], rows)
 
@@ -161,10 +158,10 @@ def _comparison_sentence(each: Comparison) -> str:
     label = each.figure.label
     if each.after is None:
         return f"{label} was not measured by any run that could vouch"
-    sentence = f"{label} went from {number(each.before)} to {number(each.after)}"
+    sentence = f"{label} went from {format_number(each.before)} to {format_number(each.after)}"
     if each.verdict == "pass":
-        return f"{sentence}; a regression of {number(each.detectable)} would not have passed"
-    sentence += f": beyond {number(each.line)} in {each.runs_over} of {each.runs} runs"
+        return f"{sentence}; a regression of {format_number(each.detectable)} would not have passed"
+    sentence += f": beyond {format_number(each.line)} in {each.runs_over} of {each.runs} runs"
     if each.verdict == "inconclusive":
         sentence += f", and proven within it in {each.runs_under}"
     if each.runs_open:
@@ -181,9 +178,9 @@ def _comparison_table(comparisons: list[Comparison], verdict: Verdict) -> Table:
         cells = [
             _COMPARISON_STATUSES[each.verdict],
             label,
-            number(each.before),
-            number(each.after),
-            number(each.line),
+            format_number(each.before),
+            format_number(each.after),
+            format_number(each.line),
             _signed(each.detectable if each.worse == "higher" else -each.detectable),
         ]
         name = f"{label} is no {each.worse} than before"
@@ -206,7 +203,7 @@ def _difference_row(each: Difference) -> Row:
         status = "lower"
     interval = " to ".join("open" if end is None else _signed(end) for end in (each.low, each.high))
     label, change = each.figure.label, _signed(each.after - each.before)
-    cells = [status, label, number(each.before), number(each.after), change, interval]
+    cells = [status, label, format_number(each.before), format_number(each.after), change, interval]
     return Row("neutral", label, f"{label} changed by {change} ({interval})", cells)
 
 

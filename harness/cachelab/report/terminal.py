@@ -1,6 +1,7 @@
 """The verdict, for a terminal or a CI log."""
 
 from collections.abc import Iterable
+from decimal import Decimal
 from heapq import nlargest
 
 from rich.console import Console
@@ -93,9 +94,10 @@ def format_number(number: float | None) -> str:
     """Counts in full; other figures to three significant digits, or to the unit."""
     if number is None:
         return "-"
-    if number >= 100 or number == int(number):
-        return f"{number:,.0f}"
-    return f"{number:.3g}" if number >= 0.001 else f"{number:.7f}".rstrip("0")
+    sign, size = "-" if number < 0 else "", abs(number)
+    if size >= 100 or size == int(size):
+        return f"{sign}{size:,.0f}"
+    return f"{sign}{Decimal(f'{size:.3g}'):f}"
 
 
 def format_moment(time_ns: int, load_start_ns: int | None, digits: int = 2) -> str:
