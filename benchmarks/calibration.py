@@ -28,7 +28,7 @@ def main() -> int:
         for rise_ms in (0, *RISES_MS):
             sets = (*arguments["sets"], f"wan.latency={BASE_MS + rise_ms}ms")
             experiment = load_experiment("steady", Options(**arguments | {"sets": sets}))
-            report = session.run(experiment, Path(out, str(rise_ms)))
+            report, _ = session.run(experiment, Path(out, str(rise_ms)))
             medians[rise_ms] = {name: it["window_p50_ms"] for name, it in report.regions.items()}
     base, misses = medians[0], 0
     print(f"at {BASE_MS} ms: " + ", ".join(f"{name} {it:.1f} ms" for name, it in base.items()))

@@ -24,7 +24,8 @@ def with_and_without(session: Session, out: Path, scenario: str, metric: str) ->
     figures = []
     for control in (False, True):
         experiment = load_experiment(scenario, Options(control=control))
-        figures.append(session.run(experiment, out / f"{scenario}-{control}").metrics[metric])
+        report, _ = session.run(experiment, out / f"{scenario}-{control}")
+        figures.append(report.metrics[metric])
     return figures
 
 

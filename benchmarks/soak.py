@@ -20,7 +20,7 @@ from cachelab.lab import health, lifecycle
 from cachelab.lab.links import desired_proxies
 from cachelab.lab.nodes.toxiproxy import Toxiproxy
 from cachelab.runner.experiment import Options, load_experiment
-from cachelab.runner.run import run_for_evidence
+from cachelab.runner.run import run_experiment
 from cachelab.runner.session import default_out
 
 ROUND_MS = 5000
@@ -47,7 +47,7 @@ def main() -> int:
             file = arguments.out / f"round-{rounds}.yaml"
             subject.write(schedule, file)
             experiment = load_experiment(str(file), subject.options)
-            report, _ = run_for_evidence(lab, experiment, file.with_suffix(""), Console(quiet=True))
+            report, _ = run_experiment(lab, experiment, file.with_suffix(""), Console(quiet=True))
             coverage.record(schedule, bitten(schedule, report))
             wrong = [
                 f"{it} = {report.metrics[it]}" for it in MUST_BE_ZERO if report.metrics[it] != 0

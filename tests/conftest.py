@@ -1,6 +1,8 @@
 """Keeps tests away from the user's own labs, and takes down any lab that a test leaves."""
 
 import os
+import shlex
+import subprocess
 
 import pytest
 
@@ -34,6 +36,25 @@ def runtime(request):
     if request.param == "docker":
         request.getfixturevalue("docker_engine")
     return request.param
+
+
+@pytest.fixture
+def on_small_disk(tmp_path):
+    """Runs a shell script with `small/` a disk of its own, which only that script sees."""
+    from tests.labs import COMMAND
+
+    def run(size, script):
+        (tmp_path / "small").mkdir(exist_ok=True)
+        mount = f"mount -t tmpfs -o size={size},mode=1777 small small"
+        function = f'cachelab() {{ {shlex.join(COMMAND)} "$@"; }}'
+        command = ["unshare", "--mount", "sh", "-c", f"{function}; {mount} && {{ {script}; }}"]
+        end = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300)
+        assert "Traceback" not in end.stderr
+        return end
+
+    if subprocess.run(["sh", "-c", "unshare --mount true"], capture_output=True).returncode:
+        pytest.skip("mounting a small disk needs root on Linux")
+    return run
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -19,7 +19,7 @@ def test_a_trial_that_ends_in_an_error_is_suspect_and_the_third_in_a_row_ends_th
 
     monkeypatch.setattr("cachelab.explore.bench.primaries", lambda _: [])
     lab = SimpleNamespace(state=None)
-    session = SimpleNamespace(fresh_lab=lambda _: lab, run_for_evidence=fail)
+    session = SimpleNamespace(fresh_lab=lambda _: lab, run=fail)
     bench = Bench(session, Subject(Options()), tmp_path, None)
     bench.runs = 1  # an error in the very first is one of the set-up
     for _ in range(2):

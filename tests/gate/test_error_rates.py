@@ -5,12 +5,12 @@ from collections import Counter
 
 import pytest
 
+from cachelab.checks.result import worst_verdict
 from cachelab.gate.baseline import FigureBaseline
 from cachelab.gate.comparison import MOST_RUNS, Observation, compare
 from cachelab.gate.figure import Bounds, Figure
 from cachelab.gate.statistics import noise_of, student_quantile
 from cachelab.gate.tolerance import Tolerances
-from cachelab.gate.verdict import worst_verdict
 
 
 def normal(level, deviation):

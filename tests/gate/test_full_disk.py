@@ -5,7 +5,6 @@ import shutil
 import pytest
 
 from tests.gate.test_released import RELEASED
-from tests.lab.test_misuse import on_small_disk  # noqa: F401
 
 SCRIPT = """
 cp -r run small/run; cp same.json other.json small; cat /dev/zero > small/filler 2> /dev/null
@@ -19,7 +18,7 @@ find small -type f | sort | xargs cksum > after
 
 
 @pytest.mark.servers
-def test_a_full_disk_is_named_and_leaves_every_file_as_it_was(tmp_path, on_small_disk):  # noqa: F811
+def test_a_full_disk_is_named_and_leaves_every_file_as_it_was(tmp_path, on_small_disk):
     baseline = (RELEASED / "baseline.json").read_text()
     shutil.copytree(RELEASED / "run", tmp_path / "run")
     (tmp_path / "run/junit.xml").write_text("an earlier report")

@@ -1,6 +1,5 @@
 """A taken port, a full disk, Ctrl-C and racing commands each work, or end in one message."""
 
-import shlex
 import socket
 import subprocess
 import threading
@@ -62,25 +61,6 @@ def test_racing_commands_make_one_lab_and_a_taken_port_is_named():
     assert "raced" not in lab_names()
 
 
-@pytest.fixture
-def on_small_disk(tmp_path):
-    """Runs a shell script with `small/` a disk of its own, which only that script sees."""
-
-    def run(size, script):
-        (tmp_path / "small").mkdir(exist_ok=True)
-        mount = f"mount -t tmpfs -o size={size},mode=1777 small small"
-        function = f'cachelab() {{ {shlex.join(COMMAND)} "$@"; }}'
-        command = ["unshare", "--mount", "sh", "-c", f"{function}; {mount} && {{ {script}; }}"]
-        end = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300)
-        assert "Traceback" not in end.stderr
-        return end
-
-    (tmp_path / "brief.yaml").write_text(BRIEF)
-    if subprocess.run(["sh", "-c", "unshare --mount true"], capture_output=True).returncode:
-        pytest.skip("mounting a small disk needs root on Linux")
-    return run
-
-
 @pytest.mark.servers
 def test_no_room_for_the_servers_is_refused_before_they_start(on_small_disk):
     script = "export TMPDIR=$PWD/small; cachelab up --lab cramped --runtime process; ls small"
@@ -91,7 +71,8 @@ def test_no_room_for_the_servers_is_refused_before_they_start(on_small_disk):
 
 
 @pytest.mark.servers
-def test_a_run_that_fills_its_disk_stops_and_can_still_be_checked(on_small_disk):
+def test_a_run_that_fills_its_disk_stops_and_can_still_be_checked(on_small_disk, tmp_path):
+    (tmp_path / "brief.yaml").write_text(BRIEF)
     run = "cachelab run brief.yaml --lab filling --runtime process --out small/run"
     end = on_small_disk("40k", f"{run}; echo $?; cachelab check small/run")
     assert "No space left on device" in end.stderr

@@ -9,7 +9,7 @@ from cachelab.checks.invariants import judge_invariant
 from cachelab.errors import InputError, LabError
 from cachelab.report.proof import Attempt, outcome_of, prove_scenario
 from cachelab.report.proof_terminal import print_proof
-from cachelab.runner.claims import by_lab, load_claims, require_limit_to_break
+from cachelab.runner.claims import by_lab, load_claims
 from cachelab.runner.experiment import Options, load_experiment
 from cachelab.runner.proving import Proving
 from cachelab.spec.invariant import Invariant
@@ -63,7 +63,7 @@ def test_a_control_that_could_prove_nothing_is_refused(scenario, control, sets, 
 
 def test_a_control_alone_needs_a_limit_to_break_which_may_be_typed(scenario):
     def check(**options):
-        require_limit_to_break(load_experiment(file, Options(duration="5s", **options)))
+        load_experiment(file, Options(duration="5s", **options))
 
     file = scenario("a", f"{SLOWER}, breaks: hit_rate")
     check()
@@ -118,7 +118,7 @@ class Script:
     def __init__(self, *things):
         self._things = iter(things)
 
-    def run_for_evidence(self, experiment, out):
+    def run(self, experiment, out):
         if isinstance(thing := next(self._things), BaseException):
             raise thing
         return thing, EVIDENCE

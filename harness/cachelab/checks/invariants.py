@@ -4,14 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from cachelab.checks.result import InvariantResult, Reading
 from cachelab.checks.windows import WINDOW_PERCENTILES
-from cachelab.spec.invariant import Invariant, Metric
+from cachelab.spec.invariant import DEFAULT_INVARIANTS, Invariant, Metric
 from cachelab.spec.limits import with_limits
-
-DEFAULT_INVARIANTS = (
-    Invariant(metric="phantom_reads", max=0),
-    Invariant(metric="stuck_keys", max=0),
-    Invariant(metric="wrong_finals", max=0),
-)
 
 FEWEST_SAMPLES: dict[Metric, int] = {
     "window_p50_ms": 10,

@@ -1,5 +1,6 @@
 """`report.json`: the verdict and the figures behind it."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from cachelab.history.manifest import FaultRecord, Record
@@ -12,6 +13,11 @@ EXIT_CODES: dict[Verdict, int] = {"pass": 0, "fail": 1, "inconclusive": 3}
 
 Metrics = dict[Metric, int | float | None]
 """What was not measured is None, never 0. Counts stay integers."""
+
+
+def worst_verdict(verdicts: Iterable[Verdict]) -> Verdict:
+    """A failure outweighs a doubt, and nothing at all is inconclusive."""
+    return max(verdicts, key=("pass", "inconclusive", "fail").index, default="inconclusive")
 
 
 class Reading(Record):

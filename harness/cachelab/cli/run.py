@@ -51,7 +51,7 @@ def run(
     """Start a lab, drive load with faults, judge the run, and take the lab down."""
     options = shared_options(locals())
 
-    from cachelab.checks.result import EXIT_CODES
+    from cachelab.checks.result import EXIT_CODES, worst_verdict
     from cachelab.runner.experiment import load_experiments
     from cachelab.runner.session import Session, default_out, require_empty
 
@@ -63,16 +63,13 @@ def run(
         for experiment in experiments:
             inside = experiment.name if len(experiments) > 1 else ""
             folder = out / inside if out else default_out(experiment.name)
-            report, evidence = session.run_for_evidence(experiment, folder)
+            report, evidence = session.run(experiment, folder)
             reports.append(report)
             _show(report, folder, json, evidence)
     if json:
         documents = [report.model_dump_json(indent=1) for report in reports]
         echo(documents[0] if len(documents) == 1 else f"[{','.join(documents)}]")
-    verdicts = {report.verdict for report in reports}
-    raise Exit(
-        EXIT_CODES["fail"] if "fail" in verdicts else max(map(EXIT_CODES.__getitem__, verdicts))
-    )
+    raise Exit(EXIT_CODES[worst_verdict(report.verdict for report in reports)])
 
 
 def load(

@@ -14,7 +14,7 @@ from cachelab.explore.subject import Subject
 from cachelab.history.folder import RunFolder
 from cachelab.lab.caches.layout import primaries
 from cachelab.runner.experiment import Experiment, load_experiment
-from cachelab.runner.run import Judged, run_for_evidence
+from cachelab.runner.run import Judged, run_experiment
 from cachelab.runner.session import Session
 
 # Each run leaves its rows, entries and logs behind, and integer keys run out.
@@ -47,7 +47,7 @@ class Bench:
         try:
             judged = self._run_as_it_stands(experiment, run) if reuses else None
             found_ailing = reuses and judged is None
-            judged = judged or self._session.run_for_evidence(experiment, run.path)
+            judged = judged or self._session.run(experiment, run.path)
         except CachelabError as error:
             self._failures += 1
             if self.runs == 1 or self._failures == _MOST_FAILURES_IN_A_ROW:
@@ -65,7 +65,7 @@ class Bench:
     def _run_as_it_stands(self, experiment: Experiment, run: RunFolder) -> Judged | None:
         """None if the service no longer gets as far as the load."""
         try:
-            return run_for_evidence(self._lab, experiment, run.path, self._console)
+            return run_experiment(self._lab, experiment, run.path, self._console)
         except CachelabError:
             has_begun = (run.path / "run.json").exists() and run.read_manifest().load_start_ns
             if has_begun or self.runs == 1:

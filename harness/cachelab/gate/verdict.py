@@ -1,9 +1,9 @@
 """Judge a scenario's runs so far: fixed invariants first, then each figure against its baseline."""
 
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from cachelab.checks.result import InvariantResult, Report, Verdict
+from cachelab.checks.result import InvariantResult, Report, Verdict, worst_verdict
 from cachelab.gate.baseline import ScenarioBaseline
 from cachelab.gate.comparison import LEAD_TO_PASS, Observation, compare
 from cachelab.gate.conditions import changes, settings_of
@@ -21,11 +21,6 @@ from cachelab.gate.tolerance import Tolerances
 from cachelab.spec.invariant import Invariant
 
 _STATUSES_BEST_FIRST = ("skipped", "holds", "fixed", "known", "inconclusive", "broken")
-
-
-def worst_verdict(verdicts: Iterable[Verdict]) -> Verdict:
-    """A failure outweighs a doubt, and nothing at all is inconclusive."""
-    return max(verdicts, key=("pass", "inconclusive", "fail").index, default="inconclusive")
 
 
 def judge_scenario(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rich.console import Console
 from rich.text import Text
 
-from cachelab.checks.explain import Explanation
+from cachelab.checks.explanation import Explanation
 from cachelab.checks.result import Report
 from cachelab.report.terminal import format_moment, plain, print_rows
 

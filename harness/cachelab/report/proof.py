@@ -3,9 +3,8 @@
 from typing import Literal
 
 from cachelab.checks.invariants import find_reading
-from cachelab.checks.result import EXIT_CODES, InvariantResult, Report, Verdict
+from cachelab.checks.result import EXIT_CODES, InvariantResult, Report, Verdict, worst_verdict
 from cachelab.errors import InputError
-from cachelab.gate.verdict import worst_verdict
 from cachelab.history.manifest import Record
 from cachelab.spec.invariant import Invariant, Metric
 

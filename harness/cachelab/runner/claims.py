@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from cachelab.checks.invariants import DEFAULT_INVARIANTS
 from cachelab.errors import InputError
 from cachelab.runner.experiment import Experiment, Options, load_experiment, load_experiments
 from cachelab.spec.document import Document
@@ -41,21 +40,9 @@ def load_claims(scenarios: Sequence[str], options: Options) -> list[Claim]:
         twin = None
         if control := defended.scenario.control:
             twin = load_experiment(scenario, replace(options, control=True))
-            require_limit_to_break(twin)
             _require_one_defence_removed(control, defended, twin)
         claims.append(Claim(defended, twin))
     return claims
-
-
-def require_limit_to_break(experiment: Experiment) -> None:
-    """Refuses to run a control whose `breaks` names a metric that nothing limits."""
-    scenario = experiment.scenario
-    if not (experiment.options.control and scenario.control):
-        return
-    limited = dict.fromkeys(it.metric for it in (*scenario.invariants, *DEFAULT_INVARIANTS))
-    if (breaks := scenario.control.breaks) not in limited:
-        cause = f"the control breaks {breaks}, but the scenario sets no limit on that."
-        raise _error(experiment, ["breaks"], f"{cause} It limits {', '.join(limited)}")
 
 
 def by_lab(claims: Sequence[Claim]) -> list[Experiment]:

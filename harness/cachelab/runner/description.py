@@ -2,7 +2,7 @@
 
 import os
 import platform
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from importlib.metadata import version
 
 from cachelab.history.manifest import Machine, Manifest, NodeRecord
@@ -12,6 +12,7 @@ from cachelab.lab.nodes.toxiproxy import Toxiproxy
 from cachelab.lab.plan import TOXIPROXY, Plan
 from cachelab.lab.state import LabState
 from cachelab.runner.experiment import Experiment
+from cachelab.spec.base import to_ns
 from cachelab.spec.secrets import shareable
 from cachelab.spec.template import placeholders
 
@@ -40,7 +41,7 @@ def describe(experiment: Experiment, runtime: str) -> Manifest:
             NodeRecord(name=n.name, role=n.role, region=n.region, db_shard=n.db_shard)
             for n in nodes
         ],
-        cache_ttl_ns=topology.cache.ttl // timedelta(microseconds=1) * 1000 if knows_ttl else None,
+        cache_ttl_ns=to_ns(topology.cache.ttl) if knows_ttl else None,
     )
 
 

@@ -12,6 +12,7 @@ from cachelab.spec import loading
 from cachelab.spec.base import format_duration
 from cachelab.spec.document import Document
 from cachelab.spec.faults import DropEvents, Fault, Redeliver
+from cachelab.spec.invariant import DEFAULT_INVARIANTS
 from cachelab.spec.limits import parse_limit, why_senseless, with_limits
 from cachelab.spec.loading import Setting
 from cachelab.spec.origins import Origins
@@ -83,20 +84,27 @@ class Experiment:
         return replace(self, options=replace(self.options, seed=seed))
 
 
-def load_experiment(scenario: str, options: Options) -> Experiment:
-    """From a scenario's name or path."""
+def load_experiment(
+    scenario: str, options: Options, lab_topology: Topology | None = None
+) -> Experiment:
+    """From a scenario's name or path. With `lab_topology`, it is for a lab that is already up."""
     path = find("chaos", scenario)
 
-    def build(options: Options) -> Experiment:
-        document = Document.read(path)
-        experiment = build_experiment(path.stem, document, options, ("run", scenario), path.parent)
-        _check_phases(experiment, document)
-        return experiment
+    def build(options: Options) -> tuple[Experiment, Document]:
+        document, invocation = Document.read(path), ("run", scenario)
+        built = build_experiment(
+            path.stem, document, options, invocation, path.parent, lab_topology
+        )
+        if not lab_topology:  # on a lab that stays up, faults may come from elsewhere
+            _check_phases(built, document)
+        return built, document
 
-    experiment = build(options)
+    experiment, document = build(options)
     # Options may well suit the scenario and not its control.
     is_as_written = not (options.topology or options.workload or options.sets or options.duration)
-    if experiment.scenario.control and is_as_written and not options.control:
+    if options.control:
+        _check_breaks(experiment.scenario, document)
+    elif experiment.scenario.control and is_as_written and not lab_topology:
         build(replace(options, control=True))
     return experiment
 
@@ -206,13 +214,19 @@ def _resolve(
 
 
 def _check_phases(experiment: Experiment, document: Document) -> None:
-    """Only for a scenario's own run: on a lab that stays up, faults may come from elsewhere."""
     scenario = experiment.scenario
     typed = {parse_limit(text): f"--limit {text}" for text in experiment.options.limits}
     for invariant in scenario.invariants:
         if invariant.phase in ("during", "after") and not scenario.faults:
             cause = f"with no fault, {invariant.metric} has no {invariant.phase!r} phase"
             raise InputError(f"{typed.get(invariant) or document.origin(['invariants'])}: {cause}")
+
+
+def _check_breaks(scenario: Scenario, document: Document) -> None:
+    limited = dict.fromkeys(it.metric for it in (*scenario.invariants, *DEFAULT_INVARIANTS))
+    if scenario.control and (breaks := scenario.control.breaks) not in limited:
+        cause = f"the control breaks {breaks}, but the scenario sets no limit on that."
+        raise document.error(["control", "breaks"], f"{cause} It limits {', '.join(limited)}")
 
 
 def _late_parts(fault: Fault, duration: timedelta) -> Iterator[tuple[str, str]]:

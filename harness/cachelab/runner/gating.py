@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
 
+from cachelab.checks.result import worst_verdict
 from cachelab.errors import LabError
 from cachelab.gate.baseline import FEWEST_RUNS, ScenarioBaseline, summarise
 from cachelab.gate.baseline_file import CANDIDATE_NAME, baseline_for, store_baselines
 from cachelab.gate.comparison import MOST_RUNS
 from cachelab.gate.result import GateReport, ScenarioOutcome, Trial
 from cachelab.gate.tolerance import Tolerances
-from cachelab.gate.verdict import judge_scenario, worst_verdict
+from cachelab.gate.verdict import judge_scenario
 from cachelab.report.files import write_gate_reports
 from cachelab.runner.experiment import Experiment
 from cachelab.runner.trials import Budget, Trials

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from cachelab.checks.evidence import Evidence
+from cachelab.checks.result import worst_verdict
 from cachelab.errors import CachelabError, InputError
-from cachelab.gate.verdict import worst_verdict
 from cachelab.history.folder import RunFolder
 from cachelab.report.files import write_reports
 from cachelab.report.proof import Attempt, Proof, ScenarioProof, outcome_of, prove_scenario
@@ -58,7 +58,7 @@ class Proving:
         folder, started = self._folder(experiment), time.monotonic()
         evidence: Evidence | None = None
         try:
-            report, evidence = session.run_for_evidence(experiment, folder)
+            report, evidence = session.run(experiment, folder)
         except Exception as error:
             if _follows_an_interrupt(error):
                 raise KeyboardInterrupt from error

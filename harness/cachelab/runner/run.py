@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from datetime import timedelta
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -29,6 +28,7 @@ from cachelab.runner.experiment import Experiment
 from cachelab.runner.logbook import Logbook
 from cachelab.runner.own_database import require_lab_database
 from cachelab.runner.wrap_up import audit, save_logs
+from cachelab.spec.base import to_ns
 from cachelab.traffic.driver import Traffic
 from cachelab.traffic.job import Instance, Job, Primary
 from cachelab.traffic.observers.reads import ReadFilter
@@ -55,7 +55,7 @@ class Judged(NamedTuple):
     evidence: Evidence
 
 
-def run_for_evidence(lab: Lab, experiment: Experiment, out: Path, console: Console) -> Judged:
+def run_experiment(lab: Lab, experiment: Experiment, out: Path, console: Console) -> Judged:
     """Fill the folder `out` on the lab as it stands, and judge it."""
     with running(lab, experiment, out, console):
         pass
@@ -194,7 +194,7 @@ class _Run:
         observers.begin_load()
         start_ns = traffic.start()
         logbook.update(load_start_ns=start_ns)
-        end_ns = start_ns + scenario.duration // timedelta(microseconds=1) * 1000
+        end_ns = start_ns + to_ns(scenario.duration)
         underway = Underway(start_ns, end_ns, self.job.keys("load").name(0), [])
         schedule = Schedule(lab, scenario.faults, start_ns, end_ns, underway.hot_key)
         view = LiveView(self._console, self.folder, lambda: _nodes(lab, observers), logbook.active)

@@ -12,7 +12,6 @@ from typing import Self
 
 from rich.console import Console
 
-from cachelab.checks.result import Report
 from cachelab.errors import InputError, LabError
 from cachelab.faults.healing import heal_all
 from cachelab.history.manifest import Manifest
@@ -23,7 +22,7 @@ from cachelab.lab.store import DEFAULT_LAB, Store
 from cachelab.report.progress import Progress
 from cachelab.runner.description import describe
 from cachelab.runner.experiment import Experiment, Options
-from cachelab.runner.run import Judged, run_for_evidence
+from cachelab.runner.run import Judged, run_experiment
 from cachelab.spec.topology import Topology
 from cachelab.traffic.forker import FORKER
 
@@ -92,19 +91,15 @@ class Session:
             if self.lab:
                 self._fits(self.lab, topology)
 
-    def run(self, experiment: Experiment, out: Path) -> Report:
+    def run(self, experiment: Experiment, out: Path) -> Judged:
         """Each run begins on a lab that is as good as new."""
-        return self.run_for_evidence(experiment, out).report
-
-    def run_for_evidence(self, experiment: Experiment, out: Path) -> Judged:
-        """The same, for a caller that goes on to read the run's tables."""
         require_empty(out)
         topology = experiment.topology
         options = replace(experiment.options, runtime=self._choose_runtime(topology), lab=None)
         experiment = replace(experiment, options=options)
         try:
             lab = self.fresh_lab(topology)
-            return run_for_evidence(lab, experiment, out, self._progress.console)
+            return run_experiment(lab, experiment, out, self._progress.console)
         finally:
             self._progress("")
 

@@ -10,7 +10,7 @@ from cachelab.errors import LabError
 from cachelab.lab import lifecycle
 from cachelab.lab.lab import Lab
 from cachelab.runner.experiment import Options, build_experiment
-from cachelab.runner.run import Judged, run_for_evidence
+from cachelab.runner.run import Judged, run_experiment
 from cachelab.runner.session import require_empty
 from cachelab.spec.base import format_duration
 from cachelab.spec.document import Document
@@ -49,7 +49,7 @@ def run_load(
             raise LabError("The lab was never finished: `cachelab down`, then `cachelab up`")
         try:
             lifecycle.retune(lab, experiment.topology)
-            return run_for_evidence(lab, experiment, out, console)
+            return run_experiment(lab, experiment, out, console)
         finally:
             lifecycle.retune(lab, original)
 

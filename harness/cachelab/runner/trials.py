@@ -29,7 +29,7 @@ class Trials:
         """Each number has a seed of its own, so that the noise includes the workload's luck."""
         run = RunFolder(self.out / experiment.name / f"{label}-{number}")
         seeded = experiment.with_seed(experiment.seed + number - 1)
-        report, evidence = self.session.run_for_evidence(seeded, run.path)
+        report, evidence = self.session.run(seeded, run.path)
         trial = Trial(run.path, run.read_manifest(), report, quantiles_of(evidence))
         print_trial(trial, self.console)
         return trial

@@ -62,3 +62,10 @@ class Invariant(Model):
         if self.max is None and self.min is None:
             raise ValueError("an invariant needs `max` or `min`")
         return self
+
+
+DEFAULT_INVARIANTS = (
+    Invariant(metric="phantom_reads", max=0),
+    Invariant(metric="stuck_keys", max=0),
+    Invariant(metric="wrong_finals", max=0),
+)

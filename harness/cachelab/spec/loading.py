@@ -1,6 +1,8 @@
 """Reading topologies and workloads, with `--set` applied."""
 
 from collections.abc import Iterable, Mapping
+from copy import deepcopy
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -85,7 +87,12 @@ def _expand_reference(document: Document) -> None:
     if isinstance(name := document.data.setdefault("service", "reference"), str):
         if name != "reference":
             raise document.error(["service"], "a service is `reference`, or a section of settings")
-        document.data["service"] = Document.read(_REFERENCE_SERVICE).data
+        document.data["service"] = deepcopy(_reference_service())
+
+
+@cache
+def _reference_service() -> dict[str, object]:
+    return Document.read(_REFERENCE_SERVICE).data
 
 
 def _running_in(directory: Path, topology: Topology) -> Topology:

@@ -18,8 +18,7 @@ from cachelab.history.manifest import FaultRecord
 from cachelab.lab import health, lifecycle
 from cachelab.lab.lab import Lab as Servers
 from cachelab.lab.nodes import postgres
-from cachelab.runner.claims import require_limit_to_break
-from cachelab.runner.experiment import Experiment, Options, build_experiment
+from cachelab.runner.experiment import Experiment, Options, build_experiment, load_experiment
 from cachelab.runner.lab_check import load_startable_topology
 from cachelab.runner.run import Underway, conclude, running
 from cachelab.runner.session import RUNS_FOLDER, Session, default_out
@@ -207,13 +206,7 @@ class Lab:
             document = Document({"invariants": AD_HOC_INVARIANTS}, "load")
             options = replace(options, runtime=None, topology=None)
             return build_experiment("load", document, options, ["load"], Path(), state.topology)
-        path = find("chaos", str(scenario))
-        document, invocation = Document.read(path), ["run", str(scenario)]
-        experiment = build_experiment(
-            path.stem, document, options, invocation, path.parent, state.topology
-        )
-        require_limit_to_break(experiment)
-        return experiment
+        return load_experiment(str(scenario), options, state.topology)
 
 
 def _not_up() -> NoReturn:

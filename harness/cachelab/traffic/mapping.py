@@ -6,6 +6,7 @@ from urllib.parse import quote, urlencode
 
 import orjson
 
+from cachelab.history.schema import CHOICES, TIER_ALIASES
 from cachelab.spec.requests import Request
 from cachelab.spec.template import fill
 from cachelab.spec.tokens import token_of
@@ -13,14 +14,8 @@ from cachelab.traffic.call import READS, Action, Call
 
 Headers = dict[bytes, bytes]
 
-_TIERS = {
-    b"cache": "cache",
-    b"hit": "cache",
-    b"gutter": "gutter",
-    b"gutter-miss": "gutter-miss",
-    b"database": "database",
-    b"miss": "database",
-}
+_TIERS = {tier.encode(): tier for tier in CHOICES["tier"]}
+_TIERS |= {alias.encode(): tier for alias, tier in TIER_ALIASES.items()}
 _URL_SYNTAX = "/?&=%:@!$'()*+,;[]{}"
 _FORM = "application/x-www-form-urlencoded"
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cachelab.spec.base import to_ns
 from cachelab.spec.workload import Mix, Workload
 
 KINDS = tuple(Mix.model_fields)
@@ -27,11 +28,6 @@ class Slice(NamedTuple):
     """The keys of each multi-get, in order."""
     key_count: int
     """Keys seeded or inserted so far, by any worker."""
-
-
-def to_ns(duration: timedelta) -> int:
-    """Exactly."""
-    return duration // timedelta(microseconds=1) * 1000
 
 
 class Schedule:

@@ -10,11 +10,11 @@ from locust.stats import print_error_report, print_stats
 from locust.util.load_locustfile import load_locustfile
 
 from cachelab.errors import InputError
+from cachelab.spec.base import to_ns
 from cachelab.traffic.generator.load import sleep_until
 from cachelab.traffic.generator.own_client import loading
 from cachelab.traffic.generator.process import Process
 from cachelab.traffic.job import Job
-from cachelab.traffic.schedule import to_ns
 
 
 def serve_background(job: Job, process: Process) -> None:

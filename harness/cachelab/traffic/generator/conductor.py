@@ -9,6 +9,7 @@ import gevent
 from gevent.event import Event
 
 from cachelab.errors import CachelabError, InputError, LabError
+from cachelab.spec.base import to_ns
 from cachelab.traffic.channel import Channel, Message
 from cachelab.traffic.generator import seeding
 from cachelab.traffic.generator.background import serve_background
@@ -19,7 +20,6 @@ from cachelab.traffic.generator.process import Process
 from cachelab.traffic.generator.service import Service
 from cachelab.traffic.generator.sweep import Sweep
 from cachelab.traffic.job import Job, Primary
-from cachelab.traffic.schedule import to_ns
 
 _START_LEAD_NS = 20_000_000
 

@@ -7,6 +7,7 @@ from typing import get_args
 
 from gevent.event import AsyncResult
 
+from cachelab.spec.base import to_ns
 from cachelab.spec.requests import Requests
 from cachelab.spec.tokens import value_of
 from cachelab.traffic.call import READS, Action, Call
@@ -14,7 +15,6 @@ from cachelab.traffic.generator.connection import ConnectionPool
 from cachelab.traffic.job import Instance, Job
 from cachelab.traffic.journal import Journal
 from cachelab.traffic.mapping import Endpoint, Headers
-from cachelab.traffic.schedule import to_ns
 
 _QUOTED_BYTES = 300
 _RENDERED_READS = 20_000

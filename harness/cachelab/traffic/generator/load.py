@@ -5,10 +5,11 @@ from time import monotonic_ns
 
 import gevent
 
+from cachelab.spec.base import to_ns
 from cachelab.traffic.call import Action, Call
 from cachelab.traffic.generator.gateway import Gateway
 from cachelab.traffic.generator.service import Service
-from cachelab.traffic.schedule import KINDS, Schedule, to_ns
+from cachelab.traffic.schedule import KINDS, Schedule
 
 _READS = (KINDS.index("read"), KINDS.index("absent_read"))
 _ACTIONS: dict[str, Action] = {

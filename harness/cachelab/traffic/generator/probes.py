@@ -11,13 +11,13 @@ from gevent.event import Event
 from gevent.pool import Group
 
 from cachelab.errors import LabError
+from cachelab.spec.base import to_ns
 from cachelab.traffic.call import Call
 from cachelab.traffic.generator.gateway import Gateway
 from cachelab.traffic.generator.load import sleep_until
 from cachelab.traffic.generator.persevere import each_at_once
 from cachelab.traffic.generator.service import Service
 from cachelab.traffic.pacing import Pacer, PollBudget
-from cachelab.traffic.schedule import to_ns
 
 _CACHING_LEAD_NS = 100_000_000
 _CACHING_READS = 3
