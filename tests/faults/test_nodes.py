@@ -105,7 +105,7 @@ def test_a_restart_keeps_or_drops_a_caches_entries(lab, data, kept):
             assert redis.command(lab.state, GUTTER, "GET", "kept") == kept
 
 
-def test_a_rolling_restart_takes_each_node_in_turn(lab, virginia, key):
+def test_a_rolling_restart_takes_each_node_in_turn(lab):
     gutters = ["virginia-gutter-1", GUTTER]
     before = [redis.info(lab.state, node, "server")["run_id"] for node in gutters]
     with fault(lab, "rolling-restart", role="gutter") as record:

@@ -10,7 +10,7 @@ from cachelab.faults.healing import heal
 from cachelab.lab import database, health, lifecycle
 from cachelab.lab.nodes import postgres
 from cachelab.lab.waiting import in_parallel
-from tests.labs import eventually, fault, inject
+from tests.labs import Shortener, eventually, fault, inject
 
 pytestmark = pytest.mark.servers
 
@@ -110,12 +110,17 @@ def test_a_faults_setting_outlives_a_restart(lab, data):
 def test_a_commit_that_waits_for_a_slow_standby_is_not_refilled_stale(lab, virginia, key):
     with fault(lab, "slow-standby", delay="400ms"):
         started_s = time.monotonic()
-        reads = (lambda: [virginia.get(key) for _ in range(50)],)
-        writer = type(virginia)(lab, "virginia")
-        in_parallel(lambda step: step(), [lambda: writer.put(key, "new"), *reads])
+        writer = Shortener(lab, "virginia")
+        steps = [lambda: writer.put(key, "new"), lambda: [virginia.get(key) for _ in range(50)]]
+        in_parallel(lambda step: step(), steps)
         assert time.monotonic() - started_s >= 0.4
         virginia.cache(key, "new")
     assert ask(lab, lab.state.shard(1).primary, "show synchronous_standby_names") == [("",)]
+
+
+def test_a_primary_is_never_made_to_wait_for_itself(lab):
+    with fault(lab, "slow-standby", node="virginia-db-*", delay="10ms") as record:
+        assert record.nodes == ["virginia-db-1", "virginia-db-2"]
 
 
 def test_a_capacity_cap_queues_queries_on_standbys_too(lab, key):
@@ -129,6 +134,24 @@ def test_a_capacity_cap_queues_queries_on_standbys_too(lab, key):
         assert time.monotonic() - started_s >= 0.4
     policies = "select bool_or(relrowsecurity), (select count(*) from pg_policy) from pg_class"
     assert ask(lab, lab.state.shard(1).primary, policies) == [(False, 0)]
+
+
+def test_healing_a_capacity_cap_lets_its_queue_through_unslowed(lab, key):
+    primary, readers, query_s = lab.state.shard(1).primary, 40, 0.5
+    queued = "select from pg_stat_activity where wait_event = 'advisory'"
+    cap = inject(lab, "capacity", query_time=f"{query_s}s", concurrency=1)
+
+    def read():
+        ask(lab, primary, "select from links where code = %s", key, user="app")
+
+    def heal_when_queued():
+        eventually(lambda: len(postgres.ask(lab.state, primary, queued)) > readers * 0.75)
+        started_s = time.monotonic()
+        heal(lab, [cap])
+        return time.monotonic() - started_s
+
+    heal_s, *_ = in_parallel(lambda step: step(), [heal_when_queued, *[read] * readers], 64)
+    assert heal_s < readers * query_s / 2  # working the queue off would take longer
 
 
 def test_a_connection_cap_refuses_the_service(lab, virginia, key):

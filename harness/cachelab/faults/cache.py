@@ -1,10 +1,13 @@
 """Faults of a cache's contents, memory, replication and slots."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from cachelab.errors import InputError, LabError
 from cachelab.faults import targets
 from cachelab.faults.strike import Strike
 from cachelab.lab.caches import cluster, standalone
-from cachelab.lab.caches.layout import primaries
+from cachelab.lab.caches.layout import layout_of, primaries
 from cachelab.lab.effects import Effects, SlotChange
 from cachelab.lab.nodes import redis
 from cachelab.lab.nodes.engine import engine_of
@@ -20,10 +23,16 @@ def check(plan: Plan, fault: faults.NodeFault) -> None:
         raise InputError(f"{fault.do} needs Redis")
     needs_replica = isinstance(fault, faults.CutReplica)
     aimed = targets.candidates(plan, fault, "cache")
-    if not {node.role for node in aimed} <= {*(["cache"] if needs_replica else CACHE_ROLES)}:
+    if not {node.role for node in aimed} <= set(["cache"] if needs_replica else CACHE_ROLES):
         raise InputError(f"{fault.do} needs a cache node")
     if needs_replica and (fault.role == "cache-primary" or not plan.cache.replicas):
         raise InputError("cut-replica needs a cache replica")
+
+
+def check_region(plan: Plan, fault: faults.ClusterFault | faults.ExpireKey) -> None:
+    """Refuse a region that only uses another's cache."""
+    if fault.region and fault.region not in plan.cache_regions:
+        raise InputError(f"{fault.region} has no cache: it shares that of {plan.cache_regions[0]}")
 
 
 def check_list_can_grow(plan: Plan) -> None:
@@ -35,47 +44,55 @@ def check_list_can_grow(plan: Plan) -> None:
 
 
 def flush(strike: Strike, fault: faults.Flush) -> None:
-    nodes = _primaries(strike.state, fault)
-    strike.begin(f"flush {', '.join(nodes)}", nodes=nodes)
-    dropped = sum(engine_of(strike.state).flush(strike.state, node) for node in nodes)
+    with _aiming_at_primaries(strike, fault) as nodes:
+        strike.begin(f"flush {', '.join(nodes)}", nodes=nodes)
+        dropped = sum(engine_of(strike.state).flush(strike.state, node) for node in nodes)
     strike.note(f"{dropped:,} entries dropped")
     strike.confirm(lambda: dropped, timeout_s=0)
 
 
 def expire_key(strike: Strike, fault: faults.ExpireKey) -> None:
-    state = strike.state
-    template = state.topology.service.cache_key
+    plan, engine = strike.state.plan, engine_of(strike.state)
+    template = plan.service.cache_key
     key = fault.key or (template and strike.hot_key and fill(template, {"key": strike.hot_key}))
     if not key:
         raise InputError("with no load there is no hottest key: give `key`")
-    nodes, engine = primaries(state, fault.region), engine_of(state)
-    strike.begin(f"expire {key}", regions=[state.plan.nodes[node].region for node in nodes])
-    strike.confirm(lambda: [it for it in nodes if engine.expire(state, it, key)], timeout_s=1)
+    servers = [node.name for node in plan.having("cache", region=fault.region)]
+
+    def expire_where_cached() -> list[str]:
+        with strike.reaching(servers) as state:
+            return [it for it in primaries(state, fault.region) if engine.expire(state, it, key)]
+
+    strike.begin(f"expire {key}", regions=[fault.region] if fault.region else plan.cache_regions)
+    strike.confirm(expire_where_cached, timeout_s=1)
 
 
 def shrink_memory(strike: Strike, fault: faults.ShrinkMemory) -> None:
-    nodes = _primaries(strike.state, fault)
-
     def evicted() -> int:
         return sum(redis.info(strike.state, node, "stats").get("evicted_keys", 0) for node in nodes)
 
-    evicted_before = evicted()
-    limits = {node: {"maxmemory": str(_limit(strike.state, node, fault.keep))} for node in nodes}
-    description = f"shrink {', '.join(nodes)} to {fault.keep:.0%} of the entries"
-    strike.begin(description, Effects(settings=limits), nodes)
+    with _aiming_at_primaries(strike, fault) as nodes:
+        evicted_before = evicted()
+        limits = {
+            it: {"maxmemory": str(_limit_bytes(strike.state, it, fault.keep))} for it in nodes
+        }
+        description = f"shrink {', '.join(nodes)} to {fault.keep:.0%} of the entries"
+        strike.begin(description, Effects(settings=limits), nodes)
     strike.confirm(lambda: evicted() > evicted_before)
 
 
 def cut_replica(strike: Strike, fault: faults.CutReplica) -> None:
-    nodes = targets.resolve(strike.state, fault, "cache-replica")
-    # The replication stream shares the primary's client link, so it is cut at the login instead.
-    wrong_password = {node: {"masterauth": "cut-off"} for node in nodes}
-    description = f"cut {', '.join(nodes)} from its primary"
-    strike.begin(description, Effects(settings=wrong_password), nodes)
-    for node in nodes:
-        redis.ask(strike.state, node, "CLIENT", "KILL", "TYPE", "master")
-    links = (redis.info(strike.state, node, "replication") for node in nodes)
-    strike.confirm(lambda: all(it.get("master_link_status") == "down" for it in links), timeout_s=0)
+    def is_cut(node: str) -> bool:
+        return redis.info(strike.state, node, "replication").get("master_link_status") == "down"
+
+    with targets.aiming(strike, fault.model_copy(update={"role": "cache-replica"})) as nodes:
+        # The replication stream shares the primary's client link, so it is cut at the login.
+        wrong_password = {node: {"masterauth": "cut-off"} for node in nodes}
+        description = f"cut {', '.join(nodes)} from its primary"
+        strike.begin(description, Effects(settings=wrong_password), nodes)
+        for node in nodes:
+            redis.ask(strike.state, node, "CLIENT", "KILL", "TYPE", "master")
+        strike.confirm(lambda: all(map(is_cut, nodes)), timeout_s=0)
 
 
 def add_node(strike: Strike, fault: faults.AddNode) -> None:
@@ -106,8 +123,8 @@ def _reshape(strike: Strike, description: str, change: SlotChange) -> None:
             state.reshaped.add(region)
         strike.begin(description, Effects(slots=change), regions=[region])
         moved = cluster.form(strike.lab, region)
-    strike.note(f"{moved:,} slots moved")
-    strike.confirm(lambda: moved and cluster.slots_are_placed(strike.state, region))
+        strike.note(f"{moved:,} slots moved")
+        strike.confirm(lambda: moved and cluster.slots_are_placed(strike.state, region))
 
 
 def _lengthen_list(strike: Strike, description: str, change: SlotChange) -> None:
@@ -121,19 +138,23 @@ def _lengthen_list(strike: Strike, description: str, change: SlotChange) -> None
     strike.confirm(lambda: standalone.is_primary(strike.state, spare))
 
 
-def _primaries(state: LabState, fault: faults.NodeFault) -> list[str]:
+@contextmanager
+def _aiming_at_primaries(strike: Strike, fault: faults.NodeFault) -> Iterator[list[str]]:
     """With no node or role: all of a region's."""
     if not (fault.node or fault.role):
-        fault = fault.model_copy(update={"all": True, "region": fault.region or state.cache_region})
-    nodes = targets.resolve(state, fault, "cache-primary")
-    gutters = {node.name for node in state.plan.having("gutter")} & state.responsive
-    leading = [node for node in nodes if node in {*primaries(state), *gutters}]
-    if not leading:
-        raise LabError(f"{fault.do} needs a cache primary that answers, unlike {', '.join(nodes)}")
-    return leading
+        region = fault.region or strike.state.cache_region
+        fault = fault.model_copy(update={"all": True, "region": region})
+    with targets.aiming(strike, fault, "cache-primary") as nodes:
+        state = strike.state
+        gutters = {node.name for node in state.plan.having("gutter")} & state.responsive
+        leading = [it for it in nodes if it in gutters or layout_of(state).is_primary(state, it)]
+        if not leading:
+            names = ", ".join(nodes)
+            raise LabError(f"{fault.do} needs a cache primary that answers, unlike {names}")
+        yield leading
 
 
-def _limit(state: LabState, node: str, keep: float) -> int:
+def _limit_bytes(state: LabState, node: str, keep: float) -> int:
     with redis.connect(state, node) as client:
         sample = client.scan(count=200)[1]
         entry_bytes = sum(client.memory_usage(key) or 0 for key in sample) / max(len(sample), 1)

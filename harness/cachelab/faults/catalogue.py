@@ -61,6 +61,8 @@ def check(topology: Topology, fault: faults.Fault) -> None:
             raise InputError(
                 f"there is no region {region!r}. {suggestion(region, topology.regions)}"
             )
+    if isinstance(fault, faults.ClusterFault | faults.ExpireKey):
+        cache.check_region(plan, fault)
     if isinstance(fault, faults.ShardFault) and fault.shard:
         _check_shard(plan, fault)
     match fault:
@@ -106,6 +108,4 @@ def _check_shard(plan: Plan, fault: faults.ShardFault) -> None:
 @as_lab_errors()
 def inject(strike: Strike, fault: faults.Fault) -> None:
     """Returns once the fault is confirmed, or has had its chance; one that goes on, at its end."""
-    with strike.lab.store.locked():
-        pass  # roles are resolved after any failover or move of slots that is under way
     INJECTORS[type(fault)](strike, fault)

@@ -14,6 +14,7 @@ from cachelab.lab.reconcile import reconcile
 from cachelab.lab.waiting import poll
 
 _RETURN_WAIT_S = 15
+_LIVENESS_CHECK_S = 0.5  # seldom, since it takes the lab's lock and, on Docker, an engine call
 
 
 @as_lab_errors()
@@ -58,7 +59,10 @@ def await_nodes(lab: Lab, nodes: Collection[str]) -> bool:
     def is_obstructed() -> bool:
         return any(e.killed or e.paused or e.links for e in lab.state.effects.values())
 
-    poll(lambda: lab.died_unasked() or are_back() or is_obstructed(), _RETURN_WAIT_S)
+    def is_decided() -> object:
+        return poll(lambda: are_back() or is_obstructed(), _LIVENESS_CHECK_S) or lab.died_unasked()
+
+    poll(is_decided, _RETURN_WAIT_S)
     return are_back()
 
 

@@ -1,9 +1,9 @@
 """Faults of the stream of changes that invalidators read."""
 
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
 from fnmatch import fnmatchcase
 
-from psycopg2 import sql
+from psycopg2 import OperationalError, sql
 from psycopg2.extensions import cursor as Cursor
 
 from cachelab.errors import InputError, LabError
@@ -45,18 +45,19 @@ def stall(strike: Strike, fault: faults.StallInvalidator) -> None:
 
 
 def drop_slot(strike: Strike, fault: faults.DropSlot) -> None:
-    state = strike.state
-    doomed = [
-        (node.name, slot)
-        for node in state.plan.having("db", db_shard=fault.shard)
-        for slot in database.logical_slots(state, node.name)
-        if fnmatchcase(slot, fault.slot)
-    ]
-    if not doomed:
-        raise LabError(f"no logical slot matches {fault.slot!r}")
-    slots = ", ".join(dict.fromkeys(slot for _, slot in doomed))
-    strike.begin(f"drop slot {slots}{targets.on_shard(fault)}", nodes=dict(doomed))
-    seen_gone = [database.drop_slot(state, node, slot) for node, slot in doomed]
+    servers = [node.name for node in strike.state.plan.having("db", db_shard=fault.shard)]
+    with strike.reaching(servers) as state:
+        doomed = [
+            (server, slot)
+            for server in servers
+            for slot in database.logical_slots(state, server)
+            if fnmatchcase(slot, fault.slot)
+        ]
+        if not doomed:
+            raise LabError(f"no logical slot matches {fault.slot!r}")
+        slots = ", ".join(dict.fromkeys(slot for _, slot in doomed))
+        strike.begin(f"drop slot {slots}{targets.on_shard(fault)}", nodes=dict(doomed))
+        seen_gone = [database.drop_slot(state, server, slot) for server, slot in doomed]
     strike.confirm(lambda: all(seen_gone), timeout_s=0)
 
 
@@ -65,15 +66,16 @@ def redeliver(strike: Strike, fault: faults.Redeliver) -> None:
     workers = state.plan.having(ROLE, db_shard=fault.shard) or state.plan.having(ROLE)
     readers = [node.name for node in workers]
     with ExitStack() as connections:
-        bookmarks = [
-            _Bookmark(strike, primary, connections.enter_context(_connect(state, primary)))
-            for primary in (shard.primary for shard in state.shard_or_all(fault.shard))
-        ]
+        with targets.aiming_at_shards(strike, fault) as shards:
+            bookmarks = [
+                _Bookmark(strike, primary, connections.enter_context(_connect(state, primary)))
+                for primary in (shard.primary for shard in shards)
+            ]
         strike.ending.wait(fault.window.total_seconds())
         with strike.lab.store.locked():
-            for primary in (bookmark.primary for bookmark in bookmarks):
-                if primary not in strike.state.responsive:
-                    raise LabError(f"{primary} went down before its slots could be rewound")
+            state = strike.state
+            if lost := [it.primary for it in bookmarks if not it.is_intact(state)]:
+                raise LabError(f"{lost[0]} went down before its slots could be rewound")
             description = f"redeliver the last {format_duration(fault.window)} of changes"
             strike.begin(description + targets.on_shard(fault), Effects(killed=readers), readers)
             went_back = [bookmark.rewind(state) for bookmark in bookmarks]
@@ -93,6 +95,14 @@ class _Bookmark:
         for slot, copy in self._copies.items():
             cursor.execute(_COPY_SLOT, [slot, copy, True])
 
+    def is_intact(self, state: LabState) -> bool:
+        """False after a restart too, when a rewind would drop the slots and have no copies."""
+        if self.primary in state.responsive:
+            with suppress(OperationalError):
+                self._cursor.execute("select")
+                return True
+        return False
+
     def rewind(self, state: LabState) -> bool:
         """Whether some slot went back."""
         reached = database.logical_slots(state, self.primary)
@@ -100,15 +110,15 @@ class _Bookmark:
             database.drop_slot(state, self.primary, slot)
             self._cursor.execute(_COPY_SLOT, [self._copies[slot], slot, False])
         rewound = database.logical_slots(state, self.primary)
-        return any(rewound[slot] < reached[slot] for slot in reached)
+        return any(position < reached.get(slot, 0) for slot, position in rewound.items())
 
 
 def drop_events(strike: Strike, fault: faults.DropEvents) -> None:
-    state = strike.state
-    shards = state.shard_or_all(fault.shard)
-    effects = Effects(sql={shard.number: _silencing(state, shard.primary) for shard in shards})
-    strike.begin(f"silently drop all changes{targets.on_shard(fault)}", effects)
-    strike.confirm(lambda: not any(_publications(state, shard.primary) for shard in shards))
+    with targets.aiming_at_shards(strike, fault) as shards:
+        state = strike.state
+        effects = Effects(sql={shard.number: _silencing(state, shard.primary) for shard in shards})
+        strike.begin(f"silently drop all changes{targets.on_shard(fault)}", effects)
+        strike.confirm(lambda: not any(_publications(state, shard.primary) for shard in shards))
 
 
 def _silencing(state: LabState, primary: str) -> PrimarySql:

@@ -1,6 +1,7 @@
 """Faults of links: partition, flapping, latency, bandwidth and resets."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -51,22 +52,21 @@ def check(plan: Plan, fault: faults.LinkFault) -> None:
 
 
 def partition(strike: Strike, fault: faults.Partition) -> None:
-    aim = _aim(strike.state, fault)
-    election = Election(strike, aim.scope.nodes)
-    _begin(strike, f"partition {aim.words} ({fault.mode})", aim, _cut(strike.state, fault, aim))
+    with _aiming(strike, fault) as aim:
+        election = Election(strike, aim.scope.nodes)
+        _begin(strike, f"partition {aim.words} ({fault.mode})", aim, _cut(strike.state, fault, aim))
     strike.confirm(lambda: _carries_nothing(strike.state, aim.scope))
     election.watch()
 
 
 def flap(strike: Strike, fault: faults.Flap) -> None:
-    aim = _aim(strike.state, fault)
-    cut = _cut(strike.state, fault, aim)
     rhythm = f"{format_duration(fault.down)} down, {format_duration(fault.up)} up"
-    _begin(strike, f"flap {aim.words} ({rhythm})", aim, cut)
-    # Confirming takes time, which counts towards the first cut.
-    down_s = fault.down.total_seconds()
+    with _aiming(strike, fault) as aim:
+        cut = _cut(strike.state, fault, aim)
+        _begin(strike, f"flap {aim.words} ({rhythm})", aim, cut)
     strike.confirm(lambda: _carries_nothing(strike.state, aim.scope))
-    pause_s = down_s - _SILENCE_S
+    down_s = fault.down.total_seconds()
+    pause_s = down_s - _SILENCE_S  # confirming counts towards the first cut
     while not strike.ending.wait(pause_s):
         strike.change(NO_EFFECTS)
         if strike.ending.wait(fault.up.total_seconds()):
@@ -76,18 +76,18 @@ def flap(strike: Strike, fault: faults.Flap) -> None:
 
 
 def reset(strike: Strike, fault: faults.Reset) -> None:
-    aim = _aim(strike.state, fault)
-    effect = LinkEffect(scope=aim.scope, cut="reset")
-    _begin(strike, f"reset connections {aim.words}", aim, Effects(links=[effect]))
+    with _aiming(strike, fault) as aim:
+        effect = LinkEffect(scope=aim.scope, cut="reset")
+        _begin(strike, f"reset connections {aim.words}", aim, Effects(links=[effect]))
     strike.confirm(lambda: _carries_nothing(strike.state, aim.scope))
 
 
 def latency(strike: Strike, fault: faults.Latency) -> None:
-    aim = _aim(strike.state, fault)
     added_ms, jitter_ms = fault.add // _MILLISECOND, fault.jitter // _MILLISECOND
-    effect = LinkEffect(scope=aim.scope, latency_ms=added_ms, jitter_ms=jitter_ms)
     words = f"+{added_ms} ms" + (f" ± {jitter_ms} ms" if jitter_ms else "")
-    _begin(strike, f"latency {words} {aim.words}", aim, Effects(links=[effect]))
+    with _aiming(strike, fault) as aim:
+        effect = LinkEffect(scope=aim.scope, latency_ms=added_ms, jitter_ms=jitter_ms)
+        _begin(strike, f"latency {words} {aim.words}", aim, Effects(links=[effect]))
 
     def is_slow(state: LabState, link: Link) -> bool:
         least_s, most_s = _latency_range_s(state, link)
@@ -97,10 +97,10 @@ def latency(strike: Strike, fault: faults.Latency) -> None:
 
 
 def bandwidth(strike: Strike, fault: faults.Bandwidth) -> None:
-    aim = _aim(strike.state, fault)
     kilobytes_per_s = fault.per_second // 1000
-    effect = LinkEffect(scope=aim.scope, kilobytes_per_s=kilobytes_per_s)
-    _begin(strike, f"cap at {kilobytes_per_s} KB/s {aim.words}", aim, Effects(links=[effect]))
+    with _aiming(strike, fault) as aim:
+        effect = LinkEffect(scope=aim.scope, kilobytes_per_s=kilobytes_per_s)
+        _begin(strike, f"cap at {kilobytes_per_s} KB/s {aim.words}", aim, Effects(links=[effect]))
 
     def is_narrow(state: LabState, link: Link) -> bool:
         taken_s = link_probe.echo_s(state, link, int(fault.per_second * _ECHO_S))
@@ -110,16 +110,23 @@ def bandwidth(strike: Strike, fault: faults.Bandwidth) -> None:
     strike.confirm(lambda: _all_open_links(strike.state, aim.scope, is_narrow, blind))
 
 
-def _aim(state: LabState, fault: faults.LinkFault) -> _Aim:
+@contextmanager
+def _aiming(strike: Strike, fault: faults.LinkFault) -> Iterator[_Aim]:
+    if fault.node or fault.role:
+        way = {"both": "of", "out": "from", "in": "to"}[fault.direction]
+        with targets.aiming(strike, fault) as nodes:
+            scope = LinkScope(nodes=nodes, direction=fault.direction)
+            yield _Aim(scope, f"{way} {', '.join(nodes)}")
+    else:
+        yield _fixed_aim(strike.state, fault)
+
+
+def _fixed_aim(state: LabState, fault: faults.LinkFault) -> _Aim:
     direction = fault.direction
     if fault.link:
         names = targets.matching(fault.link, state.plan.links, "link")
         way = {"both": "", "out": ", towards its server", "in": ", towards its caller"}[direction]
         return _Aim(LinkScope(links=names, direction=direction), f"of link {fault.link}{way}")
-    if fault.node or fault.role:
-        nodes = targets.resolve(state, fault)
-        way = {"both": "of", "out": "from", "in": "to"}[direction]
-        return _Aim(LinkScope(nodes=nodes, direction=direction), f"{way} {', '.join(nodes)}")
     regions = list(state.topology.regions)
     near, *peers = fault.between or [fault.region or regions[-1]]
     peers = peers or [region for region in regions if region != near]

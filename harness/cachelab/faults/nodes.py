@@ -18,39 +18,39 @@ _CLUSTER_WAIT_S = 10
 
 
 def kill(strike: Strike, fault: faults.Kill) -> None:
-    _kill(strike, targets.resolve(strike.state, fault))
+    _kill(strike, fault)
 
 
 def kill_primary(strike: Strike, fault: faults.KillPrimary) -> None:
     if fault.tier == "db":
         postgres_roles.kill_and_fail_over(strike, fault)
     else:
-        aim = faults.Kill(role="cache-primary", region=fault.region)
-        _kill(strike, targets.resolve(strike.state, aim), fail_over=True)
+        _kill(strike, faults.Kill(role="cache-primary", region=fault.region), fail_over=True)
 
 
 def pause(strike: Strike, fault: faults.Pause) -> None:
-    freeze(strike, targets.resolve(strike.state, fault), "pause")
-
-
-def freeze(strike: Strike, nodes: list[str], verb: str) -> None:
-    """Pause nodes, and watch for a cache replica to take over."""
-    election = Election(strike, nodes)
-    strike.begin(f"{verb} {', '.join(nodes)}", Effects(paused=nodes), nodes)
-    alive = strike.lab.runtime.alive
-    strike.confirm(lambda: set(nodes) <= {node for node, it in alive().items() if it == "paused"})
+    with targets.aiming(strike, fault) as nodes:
+        election = Election(strike, nodes)
+        freeze(strike, nodes, "pause")
     election.watch()
 
 
+def freeze(strike: Strike, nodes: list[str], verb: str) -> None:
+    """Begin a fault that pauses nodes, and confirm it."""
+    strike.begin(f"{verb} {', '.join(nodes)}", Effects(paused=nodes), nodes)
+    alive = strike.lab.runtime.alive
+    strike.confirm(lambda: set(nodes) <= {node for node, it in alive().items() if it == "paused"})
+
+
 def restart(strike: Strike, fault: faults.Restart) -> None:
-    nodes = targets.resolve(strike.state, fault)
-    strike.begin(f"restart {', '.join(nodes)} ({fault.data})", nodes=nodes)
+    with targets.aiming(strike, fault) as nodes:
+        strike.begin(f"restart {', '.join(nodes)} ({fault.data})", nodes=nodes)
     _restart(strike, nodes, fault.data)
 
 
 def rolling_restart(strike: Strike, fault: faults.RollingRestart) -> None:
-    nodes = targets.resolve(strike.state, fault)
-    strike.begin(f"restart {len(nodes)} nodes in turn ({fault.data})", nodes=nodes)
+    with targets.aiming(strike, fault) as nodes:
+        strike.begin(f"restart {len(nodes)} nodes in turn ({fault.data})", nodes=nodes)
     for node in nodes:
         _restart(strike, [node], fault.data)
         planned = strike.state.plan.nodes[node]
@@ -63,10 +63,10 @@ def rolling_restart(strike: Strike, fault: faults.RollingRestart) -> None:
 def lose_region(strike: Strike, fault: faults.LoseRegion) -> None:
     state = strike.state
     region = fault.region or list(state.topology.regions)[-1]
-    nodes = [name for name in state.plan.nodes if state.plan.nodes[name].region == region]
-    nodes = [name for name in nodes if name in state.enrolled]
-    with strike.lab.store.locked():
-        state = strike.state
+    planned = [node.name for node in state.plan.nodes.values() if node.region == region]
+    heirs = {name for it in state.shards if it.primary in planned for name in it.upstreams}
+    with strike.reaching(heirs.difference(planned), enough=any) as state:
+        nodes = [name for name in planned if name in state.enrolled]
         successors = [
             postgres_roles.choose_successor(state, shard, elsewhere)
             for shard in state.shards
@@ -80,16 +80,17 @@ def lose_region(strike: Strike, fault: faults.LoseRegion) -> None:
     _confirm_dead(strike, nodes)
 
 
-def _kill(strike: Strike, nodes: list[str], fail_over: bool = False) -> None:
+def _kill(strike: Strike, fault: faults.Kill, fail_over: bool = False) -> None:
     title = "the cache primary " if fail_over else ""
-    election = Election(strike, nodes)
-    were_alive = strike.lab.runtime.alive().keys() & nodes
-    strike.begin(f"kill {title}{', '.join(nodes)}", Effects(killed=nodes), nodes)
-    if were_alive:
-        _confirm_dead(strike, nodes)
-    able = [heir for heir in election.heirs if heir in strike.state.responsive]
-    if fail_over and able and strike.state.topology.cache.layout == "replicated":
-        standalone.promote(strike.lab, able[0])
+    with targets.aiming(strike, fault) as nodes:
+        election = Election(strike, nodes)
+        were_alive = strike.lab.runtime.alive().keys() & nodes
+        strike.begin(f"kill {title}{', '.join(nodes)}", Effects(killed=nodes), nodes)
+        if were_alive:
+            _confirm_dead(strike, nodes)
+        able = [heir for heir in election.heirs if heir in strike.state.responsive]
+        if fail_over and able and strike.state.topology.cache.layout == "replicated":
+            standalone.promote(strike.lab, able[0])
     election.watch()
 
 
@@ -99,9 +100,8 @@ def _confirm_dead(strike: Strike, nodes: list[str]) -> None:
 
 def _restart(strike: Strike, nodes: list[str], data: str) -> None:
     lab = strike.lab
-    with lab.store.locked():
-        state = lab.state
-        caches = [node for node in nodes if state.plan.nodes[node].role in CACHE_ROLES]
+    caches = [node for node in nodes if lab.state.plan.nodes[node].role in CACHE_ROLES]
+    with strike.reaching(caches) as state:
         saved = [node for node in caches if data == "warm" and redis.ask(state, node, "SAVE")]
         strike.change(Effects(killed=nodes))
         _confirm_dead(strike, nodes)

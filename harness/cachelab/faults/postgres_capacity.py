@@ -23,7 +23,8 @@ begin
                    where pg_try_advisory_xact_lock(hashtext('{name}'), core)) then
         perform pg_advisory_xact_lock(hashtext('{name}'), ceil(random() * {concurrency})::int);
     end if;
-    perform pg_sleep({seconds});
+    -- A call in the queue goes on with this text after the heal has replaced it.
+    perform pg_sleep({seconds}) from pg_proc where proname = '{name}' and prosrc <> 'select true';
     raise sqlstate 'CL001';  -- leaving the block this way frees the lock, in mid-transaction too
 exception when sqlstate 'CL001' then
     return true;
@@ -77,7 +78,8 @@ def capacity(strike: Strike, fault: faults.Capacity) -> None:
     numbers = [shard.number for shard in strike.state.shard_or_all(fault.shard)]
     servers = [node.name for node in strike.state.plan.having("db", db_shard=fault.shard)]
     effects = Effects(sql=dict.fromkeys(numbers, PrimarySql(do=do, undo=undo)))
-    strike.begin(f"cap Postgres at {words}{targets.on_shard(fault)}", effects, servers)
+    with strike.reaching(strike.state.primaries):
+        strike.begin(f"cap Postgres at {words}{targets.on_shard(fault)}", effects, servers)
     strike.confirm(lambda: all(_query_s(strike.state, it, name) >= seconds for it in numbers))
     if fault.connections:
         for server in servers:

@@ -32,21 +32,16 @@ def check(plan: Plan, fault: faults.NodeFault) -> None:
 
 
 def replica_lag(strike: Strike, fault: faults.ReplicaLag) -> None:
-    state = strike.state
-    readers = [it for it in state.shard(fault.shard).readers.values() if it in state.standbys]
-    if readers and not (fault.node or fault.region or fault.all):
-        standbys = readers[:1]  # lag shows only on a standby that is read
-    else:
-        standbys = targets.resolve(state, fault, "db-replica")
     delay_ms = fault.delay // _MILLISECOND
-    # Postgres counts the delay from the commit on the primary, so the way there is added.
-    settings = {
-        name: {"recovery_min_apply_delay": str(delay_ms + _way_there_ms(state, name))}
-        for name in standbys
-    }
-    strike.begin(
-        f"lag {', '.join(standbys)} by {delay_ms} ms", Effects(settings=settings), standbys
-    )
+    with strike.reaching(_lagging(strike.state, fault)) as state:
+        standbys = _lagging(state, fault)
+        # Postgres counts the delay from the commit on the primary, so the way there is added.
+        settings = {
+            name: {"recovery_min_apply_delay": str(delay_ms + _way_there_ms(state, name))}
+            for name in standbys
+        }
+        description = f"lag {', '.join(standbys)} by {delay_ms} ms"
+        strike.begin(description, Effects(settings=settings), standbys)
     holding = "select from pg_stat_activity where wait_event = 'RecoveryApplyDelay'"
 
     def holds_a_commit() -> bool:
@@ -58,22 +53,35 @@ def replica_lag(strike: Strike, fault: faults.ReplicaLag) -> None:
 
 
 def slow_standby(strike: Strike, fault: faults.SlowStandby) -> None:
-    state = strike.state
+    delay_ms = fault.delay // _MILLISECOND
     chosen: dict[str, str] = {}  # by primary, since each waits for one
-    for standby in targets.resolve(state, fault, "db-replica"):
-        chosen.setdefault(state.shard_of(standby).primary, standby)
-    standbys, delay_ms = list(chosen.values()), fault.delay // _MILLISECOND
-    acknowledgements = LinkScope(links=[f"{it}.replication" for it in standbys], direction="out")
-    effects = Effects(
-        settings={it: {"synchronous_standby_names": f'"{chosen[it]}"'} for it in chosen},
-        links=[LinkEffect(scope=acknowledgements, latency_ms=delay_ms)],
-    )
-    description = f"commits wait {delay_ms} ms for {', '.join(standbys)}"
-    strike.begin(description, effects, [*chosen, *standbys])
+    with strike.reaching(strike.state.primaries) as state:
+        for standby in _standbys(state, fault):
+            chosen.setdefault(state.shard_of(standby).primary, standby)
+        standbys = list(chosen.values())
+        replies = LinkScope(links=[f"{it}.replication" for it in standbys], direction="out")
+        effects = Effects(
+            settings={it: {"synchronous_standby_names": f'"{chosen[it]}"'} for it in chosen},
+            links=[LinkEffect(scope=replies, latency_ms=delay_ms)],
+        )
+        description = f"commits wait {delay_ms} ms for {', '.join(standbys)}"
+        strike.begin(description, effects, [*chosen, *standbys])
     least_s = fault.delay.total_seconds() * 0.9
     strike.confirm(
         lambda: all(in_parallel(lambda it: _commit_waits(strike.state, it, least_s), chosen))
     )
+
+
+def _standbys(state: LabState, fault: faults.NodeFault) -> list[str]:
+    """Never a primary, though a name or the role `db` may fit one."""
+    return targets.resolve(state, fault.model_copy(update={"role": "db-replica"}))
+
+
+def _lagging(state: LabState, fault: faults.ReplicaLag) -> list[str]:
+    readers = [it for it in state.shard(fault.shard).readers.values() if it in state.standbys]
+    if readers and not (fault.node or fault.region or fault.all):
+        return readers[:1]  # lag shows only on a standby that is read
+    return _standbys(state, fault)
 
 
 def _way_there_ms(state: LabState, standby: str) -> int:

@@ -27,8 +27,7 @@ def check(plan: Plan, fault: faults.KillPrimary | faults.Promote) -> None:
 
 def kill_and_fail_over(strike: Strike, fault: faults.KillPrimary) -> None:
     """The heal brings the old primary back as a standby."""
-    with strike.lab.store.locked():
-        state = strike.state
+    with strike.reaching(_aim(strike.state, fault)[1], enough=any) as state:
         shard, standbys = _aim(state, fault)
         successor = choose_successor(state, shard, standbys)
         old = [shard.primary]
@@ -37,11 +36,9 @@ def kill_and_fail_over(strike: Strike, fault: faults.KillPrimary) -> None:
 
 
 def promote(strike: Strike, fault: faults.Promote) -> None:
-    with strike.lab.store.locked():
-        state = strike.state
+    with strike.reaching(_aim(strike.state, fault)[1], enough=any) as state:
         shard, standbys = _aim(state, fault)
-        remote = [it for it in standbys if state.plan.nodes[it].region != state.region_of(shard)]
-        successor = choose_successor(state, shard, remote)
+        successor = choose_successor(state, shard, standbys)
         description = f"promote {successor} without fencing {shard.primary}"
         strike.begin(description, Effects(split_shard=shard.number), [successor, shard.primary])
         promote_successor(strike, successor, fenced_ns=None)
@@ -67,7 +64,10 @@ def promote_successor(strike: Strike, successor: str, fenced_ns: int | None) -> 
 
 
 def _aim(state: LabState, fault: faults.KillPrimary | faults.Promote) -> tuple[Shard, list[str]]:
-    """The shard that a fault means, and those of its standbys that `to` allows."""
+    """The shard that a fault means, and those of its standbys that it may promote."""
     nodes, to = state.plan.nodes, fault.to
     shard = state.shard_of(to) if to in nodes else state.shard(fault.shard)
-    return shard, [name for name in shard.upstreams if to in (None, name, nodes[name].region)]
+    standbys = [name for name in shard.upstreams if to in (None, name, nodes[name].region)]
+    if isinstance(fault, faults.Promote):
+        standbys = [name for name in standbys if nodes[name].region != state.region_of(shard)]
+    return shard, standbys

@@ -25,15 +25,13 @@ _QUOTED_CHARACTERS = 60
 
 
 def run_sql(strike: Strike, fault: faults.Sql) -> None:
-    state = strike.state
-    shards = state.shard_or_all(fault.shard)
-    primaries = [shard.primary for shard in shards]
-    if down := [primary for primary in primaries if primary not in state.responsive]:
-        raise LabError(f"the Postgres primary {down[0]} is down")
     quoted = " ".join(fault.sql.split())[:_QUOTED_CHARACTERS]
-    strike.begin(f"SQL{targets.on_shard(fault)}: {quoted}", nodes=primaries)
+    with targets.aiming_at_shards(strike, fault) as shards:
+        primaries = [shard.primary for shard in shards]
+        strike.begin(f"SQL{targets.on_shard(fault)}: {quoted}", nodes=primaries)
+    # Outside the lab's lock, since the statements may take any time.
     run_path = strike.lab.store.current_run()
-    changed = sum(_commit(state, shard, fault.sql, run_path) for shard in shards)
+    changed = sum(_commit(strike.state, shard, fault.sql, run_path) for shard in shards)
     if run_path:
         strike.note(f"{changed:,} keys changed")
     strike.confirm(lambda: True)  # every shard has committed, or `_commit` would have raised

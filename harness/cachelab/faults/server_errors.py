@@ -4,10 +4,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import psycopg2
-from pymemcache import MemcacheError
-from redis import RedisError
+import redis
+from pymemcache import MemcacheError, MemcacheUnexpectedCloseError
 
 from cachelab.errors import LabError
+
+NO_ANSWER = (
+    psycopg2.OperationalError,
+    redis.ConnectionError,
+    redis.TimeoutError,
+    MemcacheUnexpectedCloseError,
+    ConnectionError,  # pymemcache passes on the socket's own errors
+    TimeoutError,
+)
 
 
 @contextmanager
@@ -15,5 +24,5 @@ def as_lab_errors() -> Iterator[None]:
     """Also works as a decorator."""
     try:
         yield
-    except (psycopg2.Error, RedisError, MemcacheError) as error:
+    except (*NO_ANSWER, psycopg2.Error, redis.RedisError, MemcacheError) as error:
         raise LabError(f"a server failed in mid-fault: {str(error).strip()}") from None

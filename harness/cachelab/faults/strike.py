@@ -3,16 +3,22 @@
 import secrets
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 
+from cachelab.faults.server_errors import NO_ANSWER
 from cachelab.history.manifest import FaultEvent, FaultRecord
 from cachelab.lab.effects import Effects
 from cachelab.lab.lab import Lab
+from cachelab.lab.nodes import postgres
+from cachelab.lab.nodes.engine import engine_of
 from cachelab.lab.reconcile import reconcile
 from cachelab.lab.state import LabState
 from cachelab.lab.waiting import poll
 
 NO_EFFECTS = Effects()
+_START_WAIT_S = 5
+_START_POLL_S = 0.02
 
 
 class Strike:
@@ -31,6 +37,25 @@ class Strike:
     def state(self) -> LabState:
         """The lab's, as it is now."""
         return self.lab.state
+
+    @contextmanager
+    def reaching(
+        self, servers: Collection[str], enough: Callable[[list[bool]], bool] = all
+    ) -> Iterator[LabState]:
+        """Keep other faults from changing the lab, once servers that they have started answer.
+
+        The lock is let go while waiting, since a standby may need another fault's heal to start.
+        """
+        deadline_s = time.monotonic() + _START_WAIT_S
+        while True:
+            with self.lab.store.locked():
+                state = self.state
+                answers = [_answers(state, it) for it in state.responsive.intersection(servers)]
+                is_late = self.ending.is_set() or time.monotonic() > deadline_s
+                if not answers or enough(answers) or is_late:
+                    yield state
+                    return
+            time.sleep(_START_POLL_S)
 
     def begin(
         self,
@@ -63,7 +88,13 @@ class Strike:
 
     def confirm(self, observed: Callable[[], object], timeout_s: float = 5) -> bool:
         """Record that the fault bit, once its effect is observed."""
-        if not poll(observed, timeout_s):
+
+        def is_seen() -> object:
+            with suppress(*NO_ANSWER):  # another fault may be restarting the server
+                return observed()
+            return False
+
+        if not poll(is_seen, timeout_s):
             return False
         if self.state.faults[self.id].confirmed_ns is None:
             amend(self.lab, self.id, confirmed_ns=time.monotonic_ns())
@@ -72,6 +103,12 @@ class Strike:
     def note(self, text: str) -> None:
         """Record something that was seen just now."""
         note(self.lab, self.id, text)
+
+
+def _answers(state: LabState, server: str) -> bool:
+    if state.plan.nodes[server].role == "db":
+        return postgres.position(state, server) is not None
+    return engine_of(state).version(state, server) is not None
 
 
 def amend(lab: Lab, fault_id: str, **fields: object) -> None:

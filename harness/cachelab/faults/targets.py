@@ -1,13 +1,15 @@
 """Turning a fault's names into nodes. Roles are resolved when the fault fires."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from fnmatch import fnmatchcase
 
 from cachelab.errors import InputError, LabError
+from cachelab.faults.strike import Strike
 from cachelab.lab.caches.layout import layout_of, primaries
 from cachelab.lab.nodes.engine import engine_of
-from cachelab.lab.plan import TOXIPROXY, Node, Plan
-from cachelab.lab.state import LabState
+from cachelab.lab.plan import CACHE_ROLES, TOXIPROXY, Node, Plan
+from cachelab.lab.state import LabState, Shard
 from cachelab.spec.faults import NodeFault, ShardFault
 from cachelab.spec.suggest import suggestion
 
@@ -47,6 +49,26 @@ def candidates(plan: Plan, fault: NodeFault, default_role: str | None = None) ->
     if fault.shard and not (nodes := [node for node in nodes if node.db_shard == fault.shard]):
         raise InputError(f"none of this {fault.do}'s nodes is of Postgres shard {fault.shard}")
     return nodes
+
+
+@contextmanager
+def aiming(
+    strike: Strike, fault: NodeFault, default_role: str | None = None
+) -> Iterator[list[str]]:
+    """The nodes that a fault means. No other fault changes them until the block ends."""
+    possible = candidates(strike.state.plan, fault, default_role)
+    with strike.reaching([node.name for node in possible if node.role in CACHE_ROLES]) as state:
+        yield resolve(state, fault, default_role)
+
+
+@contextmanager
+def aiming_at_shards(strike: Strike, fault: ShardFault) -> Iterator[list[Shard]]:
+    """The Postgres shards that a fault means. Their primaries stay up until the block ends."""
+    with strike.reaching([it.primary for it in strike.state.shard_or_all(fault.shard)]) as state:
+        shards = state.shard_or_all(fault.shard)
+        if down := [shard.primary for shard in shards if shard.primary not in state.responsive]:
+            raise LabError(f"the Postgres primary {down[0]} is down")
+        yield shards
 
 
 def resolve(state: LabState, fault: NodeFault, default_role: str | None = None) -> list[str]:

@@ -52,7 +52,7 @@ class NodeFault(ShardFault):
     node: str | None = None
     """A node's name, or a pattern such as virginia-cache-*."""
     role: str | None = None
-    """db, db-primary, db-replica, cache, cache-primary, cache-replica, gutter, app or a worker."""
+    """db or cache, alone or with -primary or -replica; gutter, sentinel, app, or a worker."""
     region: str | None = None
     """Only nodes in this region."""
     all: bool = False
@@ -322,17 +322,12 @@ class Reshard(ClusterFault):
     """The share of each primary's slots that moves."""
 
 
-class InvalidatorFault(ShardFault):
-    """A fault of the worker named `invalidator`."""
-
-    region: str | None = None
-    """Default: every region."""
-
-
-class StallInvalidator(InvalidatorFault):
+class StallInvalidator(ShardFault):
     """Freeze invalidators, so that changes pile up."""
 
     do: Literal["stall-invalidator"] = "stall-invalidator"
+    region: str | None = None
+    """Default: every region."""
 
 
 class Redeliver(ShardFault):
