@@ -21,15 +21,26 @@ def states(lab):
     return {node.name: node.state for node in lab_status(lab).nodes}
 
 
+def hangs_up(lab, node, patience_s=10):
+    """A live server waits for a request. Docker accepts for a dead one, and then closes."""
+    try:
+        with socket.create_connection(lab.state.host_address(node), patience_s) as connection:
+            return connection.recv(1) == b""
+    except ConnectionError:
+        return True
+    except TimeoutError:
+        return False
+
+
 @pytest.mark.both_runtimes
 @pytest.mark.parametrize("role", ["db-replica", "gutter", "app", "invalidator"])
 def test_a_killed_node_is_gone_until_the_heal(lab, role, virginia, key):
     with fault(lab, "kill", role=role, region="virginia") as record:
         [node] = record.nodes
         assert [name for name, state in states(lab).items() if state == "down"] == [node]
-        with pytest.raises(ConnectionRefusedError):
-            socket.create_connection(lab.state.host_address(node), 10)
+        assert hangs_up(lab, node)
     assert set(states(lab).values()) == {"up"}
+    assert not hangs_up(lab, node, patience_s=0.05)
     virginia.put(key, "new")
     virginia.cache(key, "new")
 
