@@ -3,14 +3,12 @@
 import time
 from pathlib import Path
 
-import polars as pl
 import psycopg2
 from psycopg2.extensions import cursor as Cursor
 
 from cachelab.errors import LabError
 from cachelab.faults import targets
 from cachelab.faults.strike import Strike
-from cachelab.history.folder import RunFolder
 from cachelab.history.recorder import Recorder
 from cachelab.history.schema import HISTORY
 from cachelab.lab.database import SERVICE_TABLES_SQL
@@ -66,6 +64,8 @@ def _commit(state: LabState, shard: Shard, statements: str, run_path: Path | Non
 
 def _hold_writers(cursor: Cursor, run_path: Path, namespace: int) -> list[str]:
     """Block writes, so that any difference is this fault's. Returns every key written so far."""
+    from cachelab.history.folder import RunFolder  # slow to import, unless in a run, as here
+
     cursor.execute(SERVICE_TABLES_SQL)
     cursor.execute(f"lock {', '.join(name for name, _, _ in cursor)} in exclusive mode")
     inserted = "select new_token from cachelab.commits where old_token is null and new_token ~ %s"
@@ -73,7 +73,7 @@ def _hold_writers(cursor: Cursor, run_path: Path, namespace: int) -> list[str]:
     committed = {token for (token,) in cursor}
 
     def recorded_keys() -> list[str] | None:
-        history = RunFolder(run_path).scan(HISTORY).filter(pl.col("op") == "write")
+        history = RunFolder(run_path).scan(HISTORY).filter(op="write")
         writes = history.select("key", "value").collect()
         return writes["key"].unique().to_list() if committed <= set(writes["value"]) else None
 

@@ -30,11 +30,24 @@ from cachelab.spec.topology import Topology
 _LEAST_DATABASE_BYTES = 64 * 2**20
 _ROOM_IN_MEMORY_BYTES = 4 * 2**30
 
+Work = Callable[[], object]
 
-def up(name: str | None, topology: Topology, runtime: str, progress: Callable[[str], None]) -> Lab:
+
+def _nothing() -> None:
+    pass
+
+
+def up(
+    name: str | None,
+    topology: Topology,
+    runtime: str,
+    progress: Callable[[str], None],
+    meanwhile: Work = _nothing,
+) -> Lab:
     """Start a lab. If that fails or is interrupted, nothing is left of it.
 
-    With no name it is the default lab or, if that is taken, one of its own.
+    With no name it is the default lab or, if that is taken, one of its own. `meanwhile` is done
+    while the service starts.
     """
     with creating_a_lab():
         others = lab_names()
@@ -54,7 +67,7 @@ def up(name: str | None, topology: Topology, runtime: str, progress: Callable[[s
             state.directory.mkdir()
             state.directory.chmod(0o711)
             lab = Lab(store, progress)
-            _build(lab)
+            _build(lab, meanwhile)
     except BaseException:
         down(Lab(store))
         raise
@@ -70,7 +83,7 @@ def down(lab: Lab) -> None:
         lab.store.delete()
 
 
-def reset(lab: Lab, topology: Topology) -> None:
+def reset(lab: Lab, topology: Topology, meanwhile: Work = _nothing) -> None:
     """Make a lab with no active fault as good as new, with this topology's settings."""
     lab.progress("Resetting the lab")
     service.check_templates(lab.state.model_copy(update={"topology": topology}))
@@ -86,7 +99,7 @@ def reset(lab: Lab, topology: Topology) -> None:
     side_by_side(*restores, partial(_empty_caches, lab))
     with lab.store.change() as state:
         state.faults, state.failovers, state.runs = {}, [], 0
-    _start_services(lab)
+    _start_services(lab, meanwhile)
 
 
 def retune(lab: Lab, topology: Topology) -> None:
@@ -157,7 +170,7 @@ def _require_room(state: LabState) -> None:
         )
 
 
-def _build(lab: Lab) -> None:
+def _build(lab: Lab, meanwhile: Work) -> None:
     lab.runtime.prepare()
     if not lab.state.hosts:
         _require_room(lab.state)
@@ -173,7 +186,7 @@ def _build(lab: Lab) -> None:
 
     caches = (partial(form_cache, region) for region in state.plan.cache_regions)
     side_by_side(partial(_prepare_database, lab), *caches)
-    _start_services(lab)
+    _start_services(lab, meanwhile)
 
 
 def _prepare_database(lab: Lab) -> None:
@@ -197,12 +210,13 @@ def _migrate(lab: Lab) -> None:
             raise lab.failure(MIGRATION, f"the service's migration {outcome} on {shard.primary}")
 
 
-def _start_services(lab: Lab) -> None:
+def _start_services(lab: Lab, meanwhile: Work) -> None:
     lab.progress("Starting the service")
     if not health.wait_for_replicas(lab):
         raise LabError("The Postgres standbys do not catch up with the primary")
     services = lab.state.plan.services
     enrol(lab, services)
+    meanwhile()
     health.wait_until_ready(lab, [node.name for node in services])
     with lab.store.change() as state:
         state.ready = True

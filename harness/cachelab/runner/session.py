@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import datetime
+from importlib import import_module
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from rich.console import Console
 
@@ -22,9 +23,11 @@ from cachelab.lab.store import DEFAULT_LAB, Store
 from cachelab.report.progress import Progress
 from cachelab.runner.description import describe
 from cachelab.runner.experiment import Experiment, Options
-from cachelab.runner.run import Judged, run_experiment
 from cachelab.spec.topology import Topology
 from cachelab.traffic.forker import FORKER
+
+if TYPE_CHECKING:
+    from cachelab.runner.run import Judged
 
 RUNS_FOLDER = Path("cachelab-runs")
 
@@ -91,7 +94,7 @@ class Session:
             if self.lab:
                 self._fits(self.lab, topology)
 
-    def run(self, experiment: Experiment, out: Path) -> Judged:
+    def run(self, experiment: Experiment, out: Path) -> "Judged":
         """Each run begins on a lab that is as good as new."""
         require_empty(out)
         topology = experiment.topology
@@ -99,6 +102,8 @@ class Session:
         experiment = replace(experiment, options=options)
         try:
             lab = self.fresh_lab(topology)
+            from cachelab.runner.run import run_experiment
+
             return run_experiment(lab, experiment, out, self._progress.console)
         finally:
             self._progress("")
@@ -117,7 +122,7 @@ class Session:
 
     def _rebuild(self, topology: Topology) -> Lab:
         self._take_down()
-        lab = lifecycle.up(self._name, topology, str(self._runtime), self._progress)
+        lab = lifecycle.up(self._name, topology, str(self._runtime), self._progress, _import_run)
         self._hold(lab)
         return lab
 
@@ -149,7 +154,13 @@ class Session:
             self._holding.close()
 
 
+def _import_run() -> None:
+    """These take a third of a second, which a new Redis Cluster spends waiting anyway."""
+    import_module("cachelab.runner.run")
+    import_module("cachelab.report.files")
+
+
 def _reset(lab: Lab, topology: Topology) -> None:
     if lab.state.effects or lab.died_unasked():
         heal_all(lab)
-    lifecycle.reset(lab, topology)
+    lifecycle.reset(lab, topology, _import_run)
