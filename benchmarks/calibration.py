@@ -3,6 +3,7 @@
 import argparse
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from cachelab.runner.experiment import Options, load_experiment
@@ -27,7 +28,7 @@ def main() -> int:
     ):
         for rise_ms in (0, *RISES_MS):
             sets = (*arguments["sets"], f"wan.latency={BASE_MS + rise_ms}ms")
-            experiment = load_experiment("steady", Options(**arguments | {"sets": sets}))
+            experiment = load_experiment("steady", replace(Options(**arguments), sets=sets))
             report, _ = session.run(experiment, Path(out, str(rise_ms)))
             medians[rise_ms] = {name: it["window_p50_ms"] for name, it in report.regions.items()}
     base, misses = medians[0], 0

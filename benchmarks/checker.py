@@ -13,6 +13,7 @@ import shutil
 import subprocess
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -214,7 +215,7 @@ def compare(pool: ProcessPoolExecutor, folder: Path, count: int, write_share: fl
     fresh, stale, peer, exported = (folder / name for name in ("fresh", "stale", "peer", "rows"))
     for path, lag_ns in ((fresh, 0), (stale, LAG_NS)):
         pool.submit(write_run, path, count, write_share, lag_ns).result()
-    contenders = {
+    contenders: dict[str, Callable[[], Cost]] = {
         "cachelab, with stale reads": lambda: pool.submit(measure, stale, True).result(),
         "cachelab": lambda: pool.submit(measure, fresh, False).result(),
     }

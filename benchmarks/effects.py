@@ -13,6 +13,7 @@ from cachelab.reference.cache.slots import key_slot
 from cachelab.runner.experiment import Options, load_experiment
 from cachelab.runner.run import running
 from cachelab.runner.session import Session
+from cachelab.spec.invariant import Metric
 
 RING_NODES = 12
 RING_KEYS = 100_000
@@ -20,7 +21,7 @@ BATCHING_LOAD = ("workload.keys=5000", "workload.mix={update: 1}")
 COUNTING_S = 1.5
 
 
-def with_and_without(session: Session, out: Path, scenario: str, metric: str) -> list[float]:
+def with_and_without(session: Session, out: Path, scenario: str, metric: Metric) -> list[float]:
     figures = []
     for control in (False, True):
         experiment = load_experiment(scenario, Options(control=control))

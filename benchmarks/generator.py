@@ -12,6 +12,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import cast
 
 import psutil
 import uvloop
@@ -32,10 +33,10 @@ REPLY = (
 
 
 class Answering(asyncio.Protocol):
-    def connection_made(self, transport):
-        self.write = transport.write
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.write = cast(asyncio.Transport, transport).write
 
-    def data_received(self, data):
+    def data_received(self, data: bytes) -> None:
         self.write(REPLY * data.count(b" HTTP/1.1\r\n"))
 
 

@@ -46,7 +46,7 @@ def create_app() -> FastAPI:
     @app.get("/links/{key}")
     async def get_link(key: str) -> Response:
         entry = await cache.get(f"link:{key}")
-        if entry and entry.startswith(VALUE):
+        if isinstance(entry, bytes) and entry.startswith(VALUE):
             return Response(entry[1:], headers={"x-cache": "cache"})
         url = await pools["READ"].fetchval("select url from links where code = $1", key)
         if url is None:

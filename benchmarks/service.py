@@ -8,6 +8,7 @@ import asyncio
 import os
 import statistics
 import time
+from functools import partial
 from itertools import cycle
 from typing import cast
 
@@ -60,9 +61,10 @@ class Client(asyncio.Protocol):
 
 async def count_hits(port: int, duration_s: float) -> int:
     deadline = time.monotonic() + duration_s
-    clients = [Client(index * KEYS // CONNECTIONS, deadline) for index in range(CONNECTIONS)]
-    for client in clients:
-        await asyncio.get_running_loop().create_connection(lambda c=client: c, "127.0.0.1", port)
+    connect, clients = asyncio.get_running_loop().create_connection, []
+    for index in range(CONNECTIONS):
+        new_client = partial(Client, index * KEYS // CONNECTIONS, deadline)
+        clients.append((await connect(new_client, "127.0.0.1", port))[1])
     for client in clients:
         await client.done.wait()
     return sum(client.hits for client in clients)

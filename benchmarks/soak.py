@@ -22,9 +22,10 @@ from cachelab.lab.nodes.toxiproxy import Toxiproxy
 from cachelab.runner.experiment import Options, load_experiment
 from cachelab.runner.run import run_experiment
 from cachelab.runner.session import default_out
+from cachelab.spec.invariant import DEFAULT_INVARIANTS
 
 ROUND_MS = 5000
-MUST_BE_ZERO = ("stuck_keys", "phantom_reads", "wrong_finals")
+MUST_BE_ZERO = [invariant.metric for invariant in DEFAULT_INVARIANTS]
 
 
 def main() -> int:

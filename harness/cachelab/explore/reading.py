@@ -36,10 +36,10 @@ def read_outcome(schedule: Schedule, path: Path, judged: Judged) -> Outcome:
     breaches = {breach.rule: breach for breach in found}
     unjudged = [it for it in report.invariants if it.status == "inconclusive"]
     doubts = [*report.doubts, *(f"{it.invariant.metric}: {it.detail}" for it in unjudged)]
-    return Outcome(path, _bitten(schedule, report), breaches, doubts, is_ailing)
+    return Outcome(path, bitten(schedule, report), breaches, doubts, is_ailing)
 
 
-def _bitten(schedule: Schedule, report: Report) -> list[bool]:
+def bitten(schedule: Schedule, report: Report) -> list[bool]:
     """For each fault of the schedule, whether it was seen to bite."""
     confirmed: dict[str, list[bool]] = defaultdict(list)
     for record in sorted(report.faults, key=lambda it: it.start_ns):
