@@ -57,7 +57,7 @@ def test_every_fault_has_an_injector():
         ("faults: [{do: kill-primary, at: 10s}]", "starts at 10s, but the load ends at 10s"),
         ("faults: [{do: partition, at: 8s, for: 3s}]", "lasts until 11s"),
         ("faults: [{do: flush, for: 1s}]", "flush takes no `for`"),
-        ("faults: [{do: drop-events}]", "only a control"),
+        ("faults: [{do: drop-events}]", "only a scenario's control"),
         ("faults: [{do: partition, role: cache, direction: in}]", "no one-way cut"),
         ("faults: [{do: latency, role: app}]", "shares its cache links"),
         ("faults: [{do: replica-lag, role: app}]", "needs a Postgres standby"),

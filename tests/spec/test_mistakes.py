@@ -72,6 +72,8 @@ TOPOLOGIES = [
     (SERVICE + "  locustfile: nope.py", "there is no file"),
     (SERVICE + "  cache_key: ${region}:${key}", "takes only ${key}"),
     (SERVICE + "  workers: {db-1: {command: x}}", "cannot be named 'db-1'"),
+    (SERVICE + "  workers: {migrate: {command: x}}", "cannot be named 'migrate'"),
+    (SERVICE + "  workers: {app: {command: x}}", "cannot be named 'app'"),
     (
         SERVICE + f"  workers: {json.dumps({f'w{n}': {'command': 'x'} for n in range(51)})}",
         "51 workers are over the limit",

@@ -190,7 +190,7 @@ def _resolve(
     located = [(("faults", index), fault) for index, fault in enumerate(scenario.faults)]
     for location, fault in located:
         if isinstance(fault, DropEvents):
-            raise document.error(location, "no design survives drop-events: only a control has it")
+            raise document.error(location, fault.refusal)
     if options.control and scenario.control:
         located += [(("control", "faults", i), it) for i, it in enumerate(scenario.control.faults)]
     for location, fault in located:

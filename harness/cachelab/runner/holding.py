@@ -12,7 +12,7 @@ from cachelab.spec.faults import DropEvents, Fault
 def hold(lab: Lab, fault: Fault) -> FaultRecord:
     """Inject a fault, and leave it in force."""
     if isinstance(fault, DropEvents):
-        raise InputError("No design survives drop-events: only a scenario's control has it")
+        raise InputError(fault.refusal)
     if not fault.holdable or fault.model_fields_set & {"at", "length"}:
         what = "--at and --for need" if fault.holdable else f"{fault.do} needs"
         raise InputError(f"{what} cachelab to keep running, which --hold does not")

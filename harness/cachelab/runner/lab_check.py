@@ -7,7 +7,7 @@ from pathlib import Path
 from cachelab.errors import InputError
 from cachelab.lab import lifecycle
 from cachelab.lab.nodes import service as service_node
-from cachelab.lab.plan import SERVER_ROLES, Plan
+from cachelab.lab.plan import MIGRATION, SERVER_ROLES, Plan
 from cachelab.spec.loading import Setting, load_topology
 from cachelab.spec.origins import Origins
 from cachelab.spec.service import Service, Worker
@@ -39,7 +39,7 @@ def _in_nodes(topology: Topology) -> Mistakes:
             f"{len(workers):,} workers are over the limit of {MAX_WORKERS}",
         )
     for name in workers:
-        if re.fullmatch(rf"({'|'.join([*SERVER_ROLES, 'app'])})(-\d+)?", name):
+        if re.fullmatch(rf"({'|'.join([*SERVER_ROLES, 'app', MIGRATION])})(-\d+)?", name):
             yield ("service", "workers", name), f"a worker cannot be named {name!r}, as a node is"
     if (nodes := len(Plan(topology).nodes)) > MAX_NODES:
         yield ("regions",), f"the lab's {nodes:,} nodes are over the limit of {MAX_NODES}"

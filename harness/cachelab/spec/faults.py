@@ -343,6 +343,7 @@ class DropEvents(ShardFault):
     """Silently publish no changes. No design survives it, so only a control may use it."""
 
     do: Literal["drop-events"] = "drop-events"
+    refusal: ClassVar[str] = "no design survives drop-events: only a scenario's control has it"
 
 
 AnyFault = Annotated[

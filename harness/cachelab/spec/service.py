@@ -85,8 +85,6 @@ class Service(Api):
             raise ValueError("give a `command`, an `image` or a `dockerfile`")
         if self.image and self.dockerfile:
             raise ValueError("give an `image` or a `dockerfile`, not both")
-        if taken := {"db", "cache", "gutter", "sentinel", "app", "migrate"} & set(self.workers):
-            raise ValueError(f"a worker cannot be named {taken.pop()!r}: the lab has that role")
         return self
 
     def placeholders(self, role: str, prefixes: tuple[str, ...]) -> set[str]:

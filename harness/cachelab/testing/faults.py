@@ -25,7 +25,7 @@ def parse_fault(name: str, options: Mapping[str, object]) -> Fault:
         raise InputError(f"There is no fault {name!r}. {suggestion(name, CATALOGUE)}")
     fault = Document(dict(options), f"fault {name}").validate(CATALOGUE[name])
     if isinstance(fault, DropEvents):
-        raise InputError("No design survives drop-events: only a scenario's control has it")
+        raise InputError(fault.refusal)
     if fault.model_fields_set & {"at", "length"}:
         raise InputError(f"fault {name} takes no `at` or `for`: it lasts as long as its block")
     return fault
