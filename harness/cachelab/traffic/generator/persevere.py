@@ -13,6 +13,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 RETRY_PAUSE_S = 0.05
+USUALLY_AT_ONCE = 16
 
 
 def each_at_once(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
@@ -41,7 +42,7 @@ def persevere(
     items: Iterable[Item],
     patience_s: float,
     deadline_s: float = math.inf,
-    at_once: int = 16,
+    at_once: int = USUALLY_AT_ONCE,
 ) -> list[Item]:
     """Try each item until it succeeds, and return those that never did.
 

@@ -8,10 +8,17 @@ import gevent
 from cachelab.errors import LabError
 from cachelab.traffic.call import Call
 from cachelab.traffic.generator.gateway import Gateway
-from cachelab.traffic.generator.persevere import RETRY_PAUSE_S, each_at_once, persevere
+from cachelab.traffic.generator.persevere import (
+    RETRY_PAUSE_S,
+    USUALLY_AT_ONCE,
+    each_at_once,
+    persevere,
+)
 from cachelab.traffic.generator.service import Service
 
 _BATCH_KEYS = 5000
+_QUEUE_S = 0.1
+_MOST_AT_ONCE = 64
 _ROUNDS = 3
 _SETTLE_S = 1
 _LIMIT_S = 45
@@ -27,6 +34,10 @@ class Sweep:
         self._patience_s = service.job.workload.timeout.total_seconds()
         self._deadline_s = monotonic() + _LIMIT_S + len(keys) * _LIMIT_PER_KEY_S
         self._silent: set[Gateway] = set()
+        # A service that pipelines is quicker with a queue, and a slow one must not time out in it.
+        queue = round(service.job.workload.rate / len(service.gateways) * _QUEUE_S)
+        most = min(_MOST_AT_ONCE, service.job.workload.max_in_flight)
+        self._at_once = min(max(queue, USUALLY_AT_ONCE), most)
 
     def run(self) -> int:
         """Sweep, and return how many keys were missed."""
@@ -77,7 +88,7 @@ class Sweep:
 
         if gateway in self._silent:
             return reads, keys
-        left = persevere(read, keys, self._patience_s, self._deadline_s)
+        left = persevere(read, keys, self._patience_s, self._deadline_s, self._at_once)
         if len(left) == len(keys):
             self._silent.add(gateway)
         return reads, left
