@@ -1,10 +1,17 @@
 import json
 
 import pytest
+from typer.testing import CliRunner
 
+from cachelab.cli.main import app
 from cachelab.errors import InputError
 from cachelab.gate.baseline import summarise
-from cachelab.gate.baseline_file import baseline_for, read_baselines, store_baselines
+from cachelab.gate.baseline_file import (
+    baseline_for,
+    read_baselines,
+    require_storable,
+    store_baselines,
+)
 from cachelab.history.manifest import Machine
 from cachelab.spec.invariant import Invariant
 from tests.gate.trials import manifest, trial
@@ -76,6 +83,19 @@ def test_a_damaged_file_is_refused_and_left_alone(path, damage, message):
 def test_a_baseline_from_other_conditions_is_refused(path, change, message):
     with pytest.raises(InputError, match=message):
         baseline_for(manifest(**change), path)
+
+
+def test_a_place_that_cannot_be_written_is_refused_before_any_run(tmp_path, monkeypatch):
+    monkeypatch.delattr("cachelab.runner.trials.Session")  # so that no lab can start
+    (tmp_path / "link").symlink_to("unmounted")  # stops root too, as permissions do not
+    arguments = ["baseline", "steady", "--baseline", str(tmp_path / "link/new/baseline.json")]
+    with pytest.raises(InputError, match=r"cannot write .*baseline\.json"):
+        CliRunner().invoke(app, arguments, catch_exceptions=False)
+
+
+def test_checking_a_new_place_leaves_nothing_there(tmp_path):
+    require_storable(tmp_path / "new/baseline.json")
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_missing_file_is_refused(tmp_path):

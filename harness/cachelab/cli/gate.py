@@ -75,7 +75,7 @@ def baseline(
 ) -> None:
     """Run scenarios a few times, and record their figures for `gate` to hold them to."""
     from cachelab.checks.result import EXIT_CODES
-    from cachelab.gate.baseline_file import read_baselines
+    from cachelab.gate.baseline_file import require_storable
     from cachelab.gate.result import ScenarioOutcome
     from cachelab.report.gate_terminal import print_outline
     from cachelab.report.outline import outline_scenario
@@ -85,7 +85,7 @@ def baseline(
     from cachelab.runner.trials import open_trials
 
     console = _console()
-    read_baselines(file)  # A damaged file is refused before any run is spent on it.
+    require_storable(file)
     if gate_folder:
         if any((topology, workload, sets, limits, duration, rate, out, seed is not None)):
             raise InputError("--from runs nothing, so it takes only scenario names and --baseline")

@@ -11,7 +11,7 @@ from cachelab.errors import InputError
 from cachelab.gate.baseline import ScenarioBaseline
 from cachelab.gate.conditions import changes, conditions_of
 from cachelab.gate.figure import known_breaches
-from cachelab.gate.saving import save
+from cachelab.gate.saving import require_writable, save
 from cachelab.history.manifest import Manifest, Record
 from cachelab.lab.store import home
 
@@ -46,14 +46,19 @@ def read_baselines(path: Path) -> dict[str, ScenarioBaseline]:
         raise InputError(f"{path} is not a baseline: it has no format number") from None
 
 
+def require_storable(path: Path) -> None:
+    """Refuse a damaged file, or a place that cannot be written, before any run is spent on it."""
+    read_baselines(path)
+    require_writable(_behind_link(path))
+
+
 def store_baselines(path: Path, scenarios: Mapping[str, ScenarioBaseline]) -> None:
     """Add or replace these scenarios, and keep the file's others."""
     # The lock is kept out of the user's repository.
     with FileLock(home().parent / "baseline.lock"):
         merged = dict(sorted({**read_baselines(path), **scenarios}.items()))
         contents = _Contents(format=BASELINE_FORMAT, scenarios=merged)
-        target = path.resolve() if path.is_symlink() else path
-        save(target, _laid_out(contents.model_dump(mode="json")) + "\n")
+        save(_behind_link(path), _laid_out(contents.model_dump(mode="json")) + "\n")
 
 
 def baseline_for(manifest: Manifest, path: Path) -> ScenarioBaseline:
@@ -82,6 +87,11 @@ def baseline_for(manifest: Manifest, path: Path) -> ScenarioBaseline:
                 f"has no figure to hold it to. {remedy}"
             )
     return baseline
+
+
+def _behind_link(path: Path) -> Path:
+    """Replacing a link would leave the file that it names as it was."""
+    return path.resolve() if path.is_symlink() else path
 
 
 def _laid_out(value: JsonValue, level: int = 0) -> str:

@@ -1,9 +1,11 @@
 """Writing baselines and reports."""
 
 import errno
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryFile
 
 from cachelab.errors import InputError, LabError
 from cachelab.history.atomic import write_atomically
@@ -14,6 +16,13 @@ def save(path: Path, text: str) -> None:
     with naming_failure(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, text)
+
+
+def require_writable(path: Path) -> None:
+    """Fail now where `save` would later, without making the file or its folders."""
+    with naming_failure(path):
+        nearest = next(folder for folder in path.absolute().parents if os.path.lexists(folder))
+        TemporaryFile(dir=nearest).close()
 
 
 @contextmanager
