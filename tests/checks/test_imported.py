@@ -91,6 +91,7 @@ def test_csv_as_people_save_it_reads_like_a_clean_file(tmp_path, content):
         (CLEAN + "read,k,v,1,2,ok,,x\n", "line 4: more cells"),
         (CLEAN + "read,k,v,1,2,ok,,x,y\n", "line 4: more cells"),
         (CLEAN + 'read,k,"v,1,2\nread,k,v,1,2\n', "line 4: check the quotes"),
+        (CLEAN.replace("é", '"a""\nb"') + 'read,k,5" nail,1,2\n' * 2, "line 5: check the quotes"),
         (CLEAN + "read,k,v,1", "line 4: end_ns is missing"),
         pytest.param(CLEAN.replace("é", "v" * 200_000) + "read,k,v,1", "line 4: end_ns", id="long"),
         (CLEAN.replace("outcome", "tier"), "line 2: tier is 'ok'"),

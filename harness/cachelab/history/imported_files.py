@@ -132,15 +132,19 @@ def _read_csv(path: Path, data: bytes) -> Sheet:
     header_line, offset, separator, header = _find_header(path, data)
 
     def records() -> Iterator[tuple[int, list[str]]]:
-        text = io.StringIO(data[offset:].decode(), newline="\n")
+        lines = io.StringIO(data[offset:].decode(), newline="\n").readlines()
         csv.field_size_limit(max(len(data), csv.field_size_limit()))
-        reader = csv.reader(text, delimiter=separator, strict=True)
-        line = header_line + 1
+        reader = csv.reader(lines, delimiter=separator, strict=True)
+        first = 0
         try:
             for cells in reader:
-                yield line, cells
-                line = header_line + reader.line_num + 1
+                # Polars refuses a lone quote inside a cell, which this reader lets pass.
+                if "".join(lines[first : reader.line_num]).count('"') % 2:
+                    raise csv.Error("put a cell that holds one in quotes, and double its own")
+                yield header_line + first + 1, cells
+                first = reader.line_num
         except csv.Error as error:
+            line = header_line + first + 1
             raise InputError(f"{path}, line {line}: check the quotes ({error})") from None
 
     def locate(row: int) -> str:
