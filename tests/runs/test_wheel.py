@@ -96,9 +96,12 @@ def listening(command, state, engine):
             sockets = process.net_connections("inet")
             addresses += [it.laddr.ip for it in sockets if not it.raddr and it.laddr]
     if engine:
-        for container in engine.api.containers(filters={"label": f"{LAB_LABEL}={state.id}"}):
-            [network] = container["NetworkSettings"]["Networks"]
-            assert state.id in network
+        filters = {"label": f"{LAB_LABEL}={state.id}"}
+        containers = engine.api.containers(filters=filters)
+        own_networks = {it["Name"] for it in engine.api.networks(filters=filters)}
+        own_networks |= {f"container:{it['Id']}" for it in containers}
+        for container in containers:
+            assert container["HostConfig"]["NetworkMode"] in own_networks
             addresses += [port["IP"] for port in container["Ports"] if "PublicPort" in port]
     return addresses
 
