@@ -12,6 +12,8 @@ import redis
 from cachelab.errors import InputError, LabError
 from cachelab.faults.healing import heal_all
 from cachelab.lab import health, lifecycle
+from cachelab.lab.plan import TOXIPROXY
+from cachelab.lab.reconcile import reconcile
 from cachelab.lab.runtimes import docker_image, process_tree
 from cachelab.lab.runtimes.docker import LAB_LABEL
 from cachelab.lab.runtimes.docker_network import HOLDER
@@ -129,24 +131,35 @@ def test_a_reused_process_id_is_never_signalled():
         assert process_tree.liveness(child) == "running"
 
 
-def test_down_reaches_the_orphans_of_a_node_that_died():
-    serve = "$0 -m http.server --bind 127.0.0.1 ${listen.port} & wait"
-    with running_lab("process", IDLE, f"service.command=[sh, -c, '{serve}', '${{python}}']") as lab:
-        state = lab.state
-        shell = psutil.Process(state.processes["virginia-app-1"].pid)
+def test_heal_and_down_reach_the_orphans_of_a_node_that_died():
+    def make_orphan():
+        shell = psutil.Process(lab.state.processes["virginia-app-1"].pid)
         [orphan] = shell.children()
         shell.kill()
         shell.wait()
-    assert not process_tree.liveness(orphan)
+        return orphan
+
+    serve = "$0 -m http.server --bind 127.0.0.1 ${listen.port} & wait"
+    with running_lab("process", IDLE, f"service.command=[sh, -c, '{serve}', '${{python}}']") as lab:
+        state, first = lab.state, make_orphan()
+        heal_all(lab)
+        assert not process_tree.liveness(first)
+        second = make_orphan()
+    assert not process_tree.liveness(second)
     assert leftovers(state) == []
 
 
 def test_servers_that_lose_their_shared_address_count_as_dead_and_are_healed(docker_engine):
     with running_lab("docker", IDLE) as lab:
         state = lab.state
-        docker_engine.api.kill(f"cachelab-{state.name}-{state.id}-{HOLDER}")
+        holder = f"cachelab-{state.name}-{state.id}-{HOLDER}"
         servers = {name for name in state.started if not state.plan.nodes[name].is_service}
+        docker_engine.api.kill(holder)
         assert set(eventually(lab.died_unasked)) == servers
+        reconcile(lab)  # restarts Toxiproxy and the holder, which must not hide the others' loss
+        assert set(lab.died_unasked()) == servers - {TOXIPROXY}
+        docker_engine.api.kill(holder)
+        eventually(lambda: TOXIPROXY in lab.died_unasked())
         heal_all(lab)
         assert not list(health.problems(lab.state))
 

@@ -27,14 +27,14 @@ def reconcile(lab: Lab) -> None:
         frozen = {node for node, liveness in alive.items() if liveness == "paused"}
         # Resumed first: Toxiproxy can wedge on a link whose end has stopped reading.
         lab.runtime.resume(frozen - state.paused - doomed)
-        if (staying := state.started & wanted - restarting) != state.started:
+        if leaving := state.started - (wanted - restarting):
             with lab.store.change() as state:
-                state.started = staying
+                state.started -= leaving
         if TOXIPROXY in state.started:
             apply_links(lab)
-        if doomed:
+        if doomed or leaving:
             lab.before_kill(doomed)
-            lab.runtime.kill(doomed)
+            lab.runtime.kill(doomed | leaving)  # one that died by itself may have left children
         if missing := wanted - state.started:
             _start(lab, missing, alive.keys() - doomed)
             apply_links(lab)
