@@ -3,8 +3,9 @@
 import time
 
 from cachelab.history.folder import RunFolder
-from cachelab.history.manifest import Manifest
+from cachelab.history.manifest import Manifest, Record
 from cachelab.lab.lab import Lab
+from cachelab.lab.state import LabState
 
 
 class Logbook:
@@ -17,6 +18,7 @@ class Logbook:
         self._lab, self._folder = lab, folder
         self._opened_ns = time.monotonic_ns()
         self._followed = lab.state
+        self._over = _no_longer_in_force(lab.state)
         self._toxiproxy_restarts = lab.state.toxiproxy_restarts
         self.update(versions=manifest.versions | versions)
 
@@ -37,11 +39,11 @@ class Logbook:
     def update(self, **fields: object) -> None:
         """Rewrite the manifest with these fields, and the lab's latest faults."""
         state = self._followed = self._lab.state
-        faults = [it for it in state.faults.values() if self._reaches_this_run(it.end_ns)]
+        faults = [it for it in state.faults.values() if self._reaches_this_run(it, it.end_ns)]
         failovers = [
             it
             for it in state.failovers
-            if self._reaches_this_run(it.fenced_ns and max(it.fenced_ns, it.promoted_ns))
+            if self._reaches_this_run(it, it.fenced_ns and max(it.fenced_ns, it.promoted_ns))
         ]
         notes = []
         if state.toxiproxy_restarts > self._toxiproxy_restarts:
@@ -50,5 +52,12 @@ class Logbook:
         self.manifest = self.manifest.model_copy(update=known | fields)
         self._folder.write_manifest(self.manifest)
 
-    def _reaches_this_run(self, end_ns: int | None) -> bool:
-        return end_ns is None or end_ns > self._opened_ns
+    def _reaches_this_run(self, record: Record, end_ns: int | None) -> bool:
+        return record not in self._over if end_ns is None else end_ns > self._opened_ns
+
+
+def _no_longer_in_force(state: LabState) -> list[Record]:
+    """Faults and split brains. One whose heal failed or was interrupted has no end on record."""
+    faults = [it for name, it in state.faults.items() if name not in state.effects]
+    splits = [it for it in state.failovers if state.shard(it.shard).deposed != it.old_primary]
+    return [*faults, *splits]
