@@ -16,8 +16,8 @@ from cachelab.spec.suggest import suggestion
 from cachelab.spec.template import fill, placeholders
 from cachelab.spec.topology import SHARED_LINKS_REASON
 
-SERVICE_IMAGE = "service"
-"""The key in `LabState.images` of the app's image."""
+SERVICE_IMAGE = "app"
+"""The key in `LabState.images` of the app's image. No worker may have this name."""
 _OF_ONE_SHARD = re.compile(r"shard|db\.(write|read)\.(url|host|port)")
 
 

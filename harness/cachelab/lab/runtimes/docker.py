@@ -80,7 +80,7 @@ class DockerRuntime:
     @engine_errors()
     def run(self, launch: Launch, timeout_s: float) -> int | None:
         self.start([launch])
-        if not poll(lambda: launch.name not in self.alive(), timeout_s):
+        if not poll(lambda: self._have_stopped([launch.name]), timeout_s):
             self.kill([launch.name])
             return None
         return int(self._client.api.wait(self._name(launch.name))["StatusCode"])
@@ -91,11 +91,8 @@ class DockerRuntime:
             with suppress(APIError):  # it has already stopped, as the wait below confirms
                 self._client.api.kill(self._name(node))
 
-        def have_stopped() -> bool:
-            return not any(map(_is_alive, map(self._containers().get, nodes)))
-
         in_parallel(kill, nodes, _PARALLEL_CALLS)
-        wait_for(have_stopped, "containers to stop", 30)
+        wait_for(lambda: self._have_stopped(nodes), "containers to stop", 30)
 
     @engine_errors()
     def pause(self, nodes: Collection[str]) -> None:
@@ -144,6 +141,9 @@ class DockerRuntime:
             return docker_image.pull_if_missing(self._client, name, self._progress)
         service = self._store.read().topology.service
         return build_service_image(self._client, service, self._progress)
+
+    def _have_stopped(self, nodes: Collection[str]) -> bool:
+        return not any(map(_is_alive, map(self._containers().get, nodes)))
 
     def _stranded(self, containers: Containers) -> list[str]:
         """Servers that have outlived the holder. Nothing can reach them until they restart."""
