@@ -10,7 +10,7 @@ KEYS = {f"k0-{index}" for index in range(320)}
 
 
 def cache_in(app, multi_get):
-    """Returns the keys that it holds. `multi_get` is what one does: fills, bypasses or fails."""
+    """Returns the keys that it holds. `multi_get` is what one does to it."""
     cached = set()
 
     def serve(handler):
@@ -19,7 +19,7 @@ def cache_in(app, multi_get):
             cached.add(handler.key)
             return handler.raw(f"HTTP/1.1 404 X\r\nContent-Length: 0\r\nX-Cache: {tier}\r\n\r\n")
         keys = handler.path.partition("=")[2].split(",")
-        cached.update(keys if multi_get == "fills" else ())
+        cached.update({"fills": keys, "fills a few": keys[:10]}.get(multi_get, ()))
         wrong = json.dumps(dict.fromkeys(keys, "never written"))
         return handler.answer(500) if multi_get == "fails" else handler.answer(200, wrong)
 
@@ -31,7 +31,7 @@ def requests_to(app):
     return Counter("multi_get" if "?keys=" in path else "read" for _, _, path, _ in app.arrivals)
 
 
-@pytest.mark.parametrize("in_west", ["bypasses", "fails"])
+@pytest.mark.parametrize("in_west", ["bypasses", "fills a few", "fails"])
 def test_batches_stand_in_for_reads_only_where_they_fill_the_same_cache(bench, in_west):
     east, west = cache_in(bench.east, "fills"), cache_in(bench.west, in_west)
     with bench.seeded(keys=len(KEYS)) as traffic:
