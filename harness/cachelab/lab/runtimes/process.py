@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cachelab.errors import LabError
+from cachelab.lab.ports import require_vacant
 from cachelab.lab.runtimes import process_tree, programs
 from cachelab.lab.runtimes.base import AFTER_KILL_SCRIPT, Launch, Liveness
 from cachelab.lab.state import ProcessIdentity
@@ -38,6 +39,9 @@ class ProcessRuntime:
             raise LabError(f"{'; '.join(problems)}. Run `cachelab doctor --install`.")
 
     def start(self, launches: Sequence[Launch]) -> None:
+        for launch in launches:
+            if port := self._store.read().ports.get(launch.name):
+                require_vacant(port, launch.name)
         search_path = programs.search_path()
         children = {}
         try:
