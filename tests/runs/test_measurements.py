@@ -22,6 +22,7 @@ from cachelab.runner.logbook import Logbook
 from cachelab.runner.standing import run_load
 from cachelab.runner.wrap_up import audit, save_logs
 from cachelab.spec.faults import CATALOGUE
+from cachelab.traffic.driver import Traffic
 from cachelab.traffic.observers.reads import ReadFilter
 from cachelab.traffic.observers.watch import Observers
 from tests.labs import eventually, fault, inject, running_lab
@@ -126,6 +127,17 @@ def test_a_node_that_dies_unasked_is_inconclusive(lab, tmp_path):
     assert any("frankfurt-cache-6 died unasked" in doubt for doubt in report.doubts)
     heal_all(lab)
     assert lab.died_unasked() == []
+
+
+def test_a_node_that_dies_just_before_the_sweep_is_inconclusive(lab, tmp_path, monkeypatch):
+    def kill_and_sweep(traffic, sweep=Traffic.sweep):
+        lab.runtime.kill(["frankfurt-gutter-1"])
+        return sweep(traffic)
+
+    monkeypatch.setattr(Traffic, "sweep", kill_and_sweep)
+    report = load(lab, tmp_path, duration="1s")
+    heal_all(lab)
+    assert any("frankfurt-gutter-1 died unasked" in doubt for doubt in report.doubts)
 
 
 def test_lost_writes_are_those_that_only_the_old_primary_committed(lab, tmp_path):

@@ -1,5 +1,6 @@
 """The sequence of one run on a lab that is up: seed, load with faults, heal, sweep, judge."""
 
+import signal
 import threading
 import time
 from collections.abc import Iterator
@@ -36,6 +37,9 @@ from cachelab.traffic.observers.watch import Observers
 
 _FOLLOW_PERIOD_S = 0.05
 _REPLICA_WAIT_UNDER_FAULT_S = 1
+
+# Importing polars sets SA_RESTART, with which Ctrl-C would not end a wait for another thread.
+signal.siginterrupt(signal.SIGINT, True)
 
 
 class Underway(NamedTuple):
@@ -128,6 +132,9 @@ class _Run:
                 with self._load(traffic, observers, logbook) as underway:
                     yield underway
                 self._sweep(traffic, logbook)
+            # After the sweep, since a cache that dies takes its stuck entries with it.
+            if dead := lab.died_unasked():
+                logbook.doubt(f"{', '.join(dead)} died unasked: see the run's logs")
             for observer in observers.databases:
                 if observer.lost_counts:
                     logbook.doubt(f"{observer.node.name} ran more statements than it can count")
@@ -226,8 +233,8 @@ class _Run:
     def _sweep(self, traffic: Traffic, logbook: Logbook) -> None:
         lab = self._lab
         lab.progress("Healing and sweeping")
-        if dead := lab.died_unasked():
-            return logbook.doubt(f"{', '.join(dead)} died unasked: see the run's logs")
+        if lab.died_unasked():
+            return None
         if lab.state.effects:
             return logbook.doubt("A fault is still held, so there was no sweep")
         try:
