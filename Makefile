@@ -35,7 +35,7 @@ servers: setup
 soak: servers
 	$(BIN)/python -m benchmarks.soak
 
-## The figures of docs/performance.md, except the gate's.
+## The speeds and the accuracy in docs/performance.md.
 bench: servers
 	$(BIN)/python -m benchmarks.checker 1000000
 	$(BIN)/python -m benchmarks.generator

@@ -1,4 +1,4 @@
-"""Measure how often the real gate is right, and how long it takes. In full, about an hour."""
+"""Measure how often the real gate is right, and how long it takes. In full, about 40 minutes."""
 
 import json
 import shlex
