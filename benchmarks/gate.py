@@ -1,4 +1,4 @@
-"""Measure how often the real gate is right, and how long it takes. In full, about 40 minutes."""
+"""Measure how often the real gate is right, and how long it takes. In full, about 30 minutes."""
 
 import json
 import shlex
@@ -99,7 +99,7 @@ def main(
     busy_slowed: Annotated[int, typer.Option(help="Slowed, beside a busy loop.")] = 5,
     slowed: Annotated[int, typer.Option(help="With 25 ms added to each invalidation.")] = 20,
     doubled: Annotated[int, typer.Option(help="With about twice the read share.")] = 5,
-    doubling: Annotated[str, typer.Option(help="The setting that doubles it.")] = "cache.ttl=5.6s",
+    doubling: Annotated[str, typer.Option(help="The setting that doubles it.")] = "cache.ttl=5s",
 ) -> None:
     """Record one baseline on the quiet machine, then gate against it, each time with new seeds."""
     every_case = [

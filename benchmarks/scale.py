@@ -1,7 +1,7 @@
 """Whether time and memory grow no faster than the job, on the process runtime.
 
 A run's time is that beyond its load phase. Memory is the peak of the largest of the harness's
-processes, without the lab's servers. It takes about four minutes, and the generator's ten.
+processes, without the lab's servers. It takes about three minutes, and the generator's ten.
 """
 
 import argparse
