@@ -1,14 +1,12 @@
 """Writing baselines and reports."""
 
 import errno
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryFile
 
 from cachelab.errors import InputError, LabError
-from cachelab.history.atomic import write_atomically
+from cachelab.history.atomic import probe_folder, write_atomically
 
 
 def save(path: Path, text: str) -> None:
@@ -21,8 +19,7 @@ def save(path: Path, text: str) -> None:
 def require_writable(path: Path) -> None:
     """Fail now where `save` would later, without making the file or its folders."""
     with naming_failure(path):
-        nearest = next(folder for folder in path.absolute().parents if os.path.lexists(folder))
-        TemporaryFile(dir=nearest).close()
+        probe_folder(path.parent)
 
 
 @contextmanager

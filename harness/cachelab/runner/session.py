@@ -1,6 +1,5 @@
 """One lab for any number of runs."""
 
-import os
 from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import replace
@@ -8,13 +7,13 @@ from datetime import datetime
 from importlib import import_module
 from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Self
 
 from rich.console import Console
 
 from cachelab.errors import InputError, LabError
 from cachelab.faults.healing import heal_all
+from cachelab.history.atomic import probe_folder
 from cachelab.history.manifest import Manifest
 from cachelab.lab import lifecycle
 from cachelab.lab.lab import Lab
@@ -44,8 +43,7 @@ def require_empty(out: Path) -> None:
     try:
         if out.exists() and (not out.is_dir() or any(out.iterdir())):
             raise InputError(f"{out} is not an empty folder: remove it, or choose another --out")
-        nearest = next(it for it in (out, *out.absolute().parents) if os.path.lexists(it))
-        TemporaryDirectory(dir=nearest).cleanup()
+        probe_folder(out)
     except OSError as error:
         raise InputError(f"Cannot write {out}: {error.strerror}. Choose another --out") from None
 
