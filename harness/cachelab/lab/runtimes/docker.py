@@ -71,10 +71,11 @@ class DockerRuntime:
     @engine_errors()
     def start(self, launches: Sequence[Launch]) -> None:
         existing = self._containers()
-        holder = [] if _is_alive(existing.get(HOLDER)) else [launch_holder(self._store.read())]
-        if holder and (stranded := self._stranded(existing)):
-            self.kill(stranded)
-        for wave in (holder, launches):
+        waves = [launches]
+        if not _is_alive(existing.get(HOLDER)):
+            self.kill(self._stranded(existing))
+            waves.insert(0, [launch_holder(self._store.read())])
+        for wave in waves:
             in_parallel(lambda it: self._start(it, existing.get(it.name)), wave, _PARALLEL_CALLS)
 
     @engine_errors()
