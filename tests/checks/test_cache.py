@@ -7,7 +7,7 @@ from rich.console import Console
 
 from cachelab.checks.cache import cache_readings
 from cachelab.checks.evidence import Evidence
-from cachelab.checks.explain import explain
+from cachelab.checks.explain import explain_evidence
 from cachelab.checks.verdict import judge
 from cachelab.history.manifest import NodeRecord
 from cachelab.report.files import write_reports
@@ -90,7 +90,7 @@ def test_a_gutter_miss_is_a_miss_and_is_explained_as_a_database_read(tmp_path):
     run = save_run(tmp_path, [*history, read("k", None, 2_000, tier="gutter-miss")])
     report = judge(run)
     assert report.metrics["hit_rate"] == report.metrics["gutter_hit_rate"] == 0.8
-    assert explain(run, report)[0].cause == "replica lag"
+    assert explain_evidence(Evidence.of_run(run), report)[0].cause == "replica lag"
 
 
 def test_the_busiest_server_may_be_the_gutter_and_a_killed_one_leaves_the_bounds_closed(tmp_path):
@@ -125,7 +125,7 @@ def test_a_server_that_joins_and_leaves_with_a_fault_leaves_the_bounds_closed(tm
 
 def test_a_breach_names_the_server(tmp_path):
     run = save_run(tmp_path, LOAD, cache_samples=lookups("east-cache", steady))
-    [explanation] = explain(run, judge(run, [parse_limit(f"{PEAK}=99")]))
+    [explanation] = explain_evidence(Evidence.of_run(run), judge(run, [parse_limit(f"{PEAK}=99")]))
     assert explanation.steps[0].text == "east-cache takes 100 lookups in its busiest second"
 
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from cachelab.checks.explain import explain
+from cachelab.checks.evidence import Evidence
+from cachelab.checks.explain import explain_evidence
 from cachelab.checks.verdict import judge
 from cachelab.spec.limits import parse_limit
 from tests.checks.runs import fault, ns, quiet_load, read, samples, save_run, write
@@ -76,7 +77,7 @@ def test_the_cause_is_named_only_where_the_evidence_shows_it(tmp_path, case):
         cache_events=events,
         cache_samples=roles(1_400 if "promoted" in case else 9_000),
     )
-    [explanation] = explain(run, judge(run))
+    [explanation] = explain_evidence(Evidence.of_run(run), judge(run))
     assert (explanation.cause, explanation.key, explanation.region) == (cause, "k", "west")
 
 
@@ -94,8 +95,9 @@ def test_a_timeline_runs_from_the_write_to_the_fresh_read(tmp_path):
         cache_events=[CACHED, event("del", 2_100)],
         faults=[fault(100, 200), fault(900, 2_050)],
     )
-    [explanation] = explain(
-        run, judge(run, [parse_limit("staleness_max_ms=5"), parse_limit("stale_reads=0")])
+    [explanation] = explain_evidence(
+        Evidence.of_run(run),
+        judge(run, [parse_limit("staleness_max_ms=5"), parse_limit("stale_reads=0")]),
     )
     assert explanation.title == "staleness_max_ms: key 'k' in west, stale by 1,000.0 ms"
     assert [((step.time_ns - ns(0)) / 1e6, step.text) for step in explanation.steps] == [
@@ -127,7 +129,7 @@ def test_load_breaches_list_the_top_statements_and_errors(tmp_path):
         ],
     )
     limits = [parse_limit("db_reads_peak_per_s=300"), parse_limit("error_rate=0")]
-    load, failures = explain(run, judge(run, limits))
+    load, failures = explain_evidence(Evidence.of_run(run), judge(run, limits))
     assert (load.title, load.cause) == ("db_reads_peak_per_s: 1,000, above 300", None)
     assert load.statements == [("hot", 8), ("rare", 5)]
     assert [step.text for step in failures.steps] == [

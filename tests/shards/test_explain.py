@@ -2,7 +2,8 @@
 
 import pytest
 
-from cachelab.checks.explain import explain
+from cachelab.checks.evidence import Evidence
+from cachelab.checks.explain import explain_evidence
 from cachelab.checks.verdict import judge
 from cachelab.history.manifest import NodeRecord
 from tests.checks.runs import ns, samples, save_run, write
@@ -26,5 +27,5 @@ def test_another_shards_log_and_deletes_prove_nothing(tmp_path, replayed_at, cau
         cache_events=[CACHED, event("del", 1_350, key="other")],
         cache_samples=roles(9_000),
     )
-    [explanation] = explain(run, judge(run))
+    [explanation] = explain_evidence(Evidence.of_run(run), judge(run))
     assert explanation.cause == cause

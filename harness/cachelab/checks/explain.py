@@ -15,19 +15,11 @@ from cachelab.checks.sources import IS_PHANTOM, IS_STALE
 from cachelab.checks.timeline import Scope
 from cachelab.checks.trail import Row
 from cachelab.checks.windows import WINDOW_PERCENTILES, find_windows, select_windows
-from cachelab.history.folder import RunFolder
 from cachelab.spec.invariant import Metric
-
-__all__ = ["Explanation", "explain", "explain_evidence"]
-
-
-def explain(run: RunFolder, report: Report, most: int = 5) -> list[Explanation]:
-    """The worst breaches, taking each broken invariant in turn; with none, the worst staleness."""
-    return explain_evidence(Evidence.of_run(run), report, most)
 
 
 def explain_evidence(evidence: Evidence, report: Report, most: int = 5) -> list[Explanation]:
-    """The same, for a run or an imported history that is already loaded."""
+    """The worst breaches, taking each broken invariant in turn; with none, the worst staleness."""
     breaches = [result for result in report.invariants if result.status == "broken"]
     breaches += [result for result in report.invariants if result.status == "known"]
     queues: list[list[InvariantResult | tuple[Metric, Row]]] = []
